@@ -1,0 +1,54 @@
+"""The account of a dump, as `inspect` and `train` print it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from stackspark.reviews.accounting import Accounting
+
+
+def print_accounting(console: Console, accounting: "Accounting") -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    table.add_column(overflow="fold")
+    for heading, value in _rows(accounting):
+        table.add_row(heading, Text(value))  # as Text, so that [brackets] in a name are not markup
+    console.print(table)
+
+
+def _rows(accounting: "Accounting") -> Iterator[tuple[str, str]]:
+    yield "Format", f"{accounting.format} ({accounting.encoding})"
+    yield "Columns", ", ".join(accounting.columns)
+    yield "Text", accounting.text_column
+    if accounting.label_column:
+        mapping = ", ".join(
+            value if value == label else f"{value} -> {label or 'left out'}"
+            for value, label in accounting.label_mapping.items()
+        )
+        yield "Label", f"{accounting.label_column}: {mapping}"
+    yield "Read", f"{accounting.read:,}"
+    yield "Kept", f"{accounting.kept:,}"
+    reasons = [
+        f"{count:,} {reason.replace('_', ' ')}" for reason, count in accounting.left_out.items() if count
+    ]
+    yield "Left out", ", ".join(reasons) or "0"
+    if accounting.malformed_output:
+        yield "Malformed", f"saved in {accounting.malformed_output}"
+    elif accounting.left_out["malformed"]:
+        yield "Malformed", "--malformed-output DIR saves them"
+    if accounting.undecodable:
+        yield "Undecodable", f"{accounting.undecodable:,} with U+FFFD in place of some bytes; see --encoding"
+    if accounting.labels:
+        shares = (f"{label} {n:,} ({n / accounting.kept:.1%})" for label, n in accounting.labels.items())
+        yield "Classes", ", ".join(shares)
+    if accounting.text_lengths:
+        yield "Duplicates", f"{accounting.duplicates:,} rows repeat a text"
+        yield "Conflicts", f"{accounting.conflicting_labels:,} texts have more than one label"
+        yield (
+            "Characters",
+            ", ".join(f"{name} {length:,}" for name, length in accounting.text_lengths.items()),
+        )

@@ -1,0 +1,163 @@
+"""A dump of reviews: its records, the rows fit to train on, and the account of the difference."""
+
+import logging
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from stackspark.reviews import labels, one_pass
+from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
+from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, TEXT, column, has_text, no_string
+from stackspark.reviews.failures import explained
+from stackspark.reviews.names import unused_names
+from stackspark.reviews.options import ReadOptions
+from stackspark.reviews.output import check_side_output, write_malformed
+from stackspark.reviews.parts import Part, find_parts, no_records
+from stackspark.reviews.ratings import Scale
+from stackspark.reviews.scan import Purpose, Scan
+from stackspark.reviews.tally import Count, tally
+from stackspark.reviews.texts import describe_texts, shared_texts
+from stackspark.reviews.union import union_by_name
+
+__all__ = ["Dump", "open_dump", "read_reviews", "shared_texts"]
+
+log = logging.getLogger(__name__)
+INTERNAL = (TEXT, LABEL, MALFORMED, FILE)
+
+
+class Dump:
+    """Made by `open_dump`. The records are counted once, when something first needs the counts."""
+
+    def __init__(
+        self, spark: SparkSession, inputs: Sequence[str], parts: list[Part], options: ReadOptions
+    ) -> None:
+        self._spark, self._inputs, self._parts, self._options = spark, inputs, parts, options
+        self._labelled = parts[0].label_column is not None
+        self._frames: dict[Purpose, DataFrame] = {}
+        self._staged: list[DataFrame] = []
+
+    @property
+    def records(self) -> DataFrame:
+        """Every row and column of the input. Malformed records are not rows; `accounting` counts them."""
+        return self._frame(Purpose.SCORE).where(F.col(MALFORMED).isNull()).drop(*INTERNAL)
+
+    @property
+    def text(self) -> Column:
+        """The review in each row of `records`."""
+        by_column = {part.text_column.lower(): part for part in self._parts}
+        return F.coalesce(*(part.text(self._spark) for part in by_column.values()))
+
+    def reviews(self) -> DataFrame:
+        """The rows fit to train on: `text`, `label`, and the other columns of the input."""
+        return self._reviews(self._frame(Purpose.TRAIN), self._checked[1])
+
+    def accounting(self, detailed: bool = False) -> Accounting:
+        """Raises InputError if the dump is damaged or has nothing to use. `detailed` takes a second pass."""
+        accounting = self._checked[0]
+        return replace(accounting, **self._details) if detailed and self._labelled else accounting
+
+    def close(self) -> None:
+        """Free what was staged. DataFrames from this dump still work, by reading the files again."""
+        while self._staged:
+            self._staged.pop().unpersist()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def reviews_in_one_pass(self) -> DataFrame:
+        """Like `reviews`, without counting first: the job that reads the rows also checks them."""
+        frame, scale = self._frame(Purpose.ONE_PASS), Scale.of(self._options)
+        labelling: labels.Labelling = labels.Ratings(scale)
+        if not labels.surely_ratings(self._parts, self._options):
+            counts = self._tally(frame.limit(one_pass.SAMPLE_RECORDS))
+            labelling = labels.choose_labelling(self._parts, counts, self._options)
+        return self._reviews(one_pass.guarded(frame, labelling, self._options), labelling)
+
+    @cached_property
+    def _checked(self) -> tuple[Accounting, labels.Labelling | None]:
+        frame = self._frame(Purpose.TRAIN if self._labelled else Purpose.SCORE)
+        counts = self._tally(frame)
+        if not counts:
+            raise no_records(self._inputs)
+        side_output = self._options.malformed_output if any(count.malformed for count in counts) else None
+        if side_output:
+            write_malformed(frame, side_output)
+        check_parsing(counts, self._options)
+        labelling = labels.choose_labelling(self._parts, counts, self._options) if self._labelled else None
+        accounting = account(self._parts, counts, labelling)
+        check_usable(accounting)
+        return replace(accounting, malformed_output=side_output), labelling
+
+    @cached_property
+    def _details(self) -> dict[str, Any]:
+        return describe_texts(self.reviews())
+
+    def _tally(self, frame: DataFrame) -> list[Count]:
+        with explained(", ".join(self._inputs)):
+            return tally(frame, Scale.of(self._options))
+
+    def _frame(self, purpose: Purpose) -> DataFrame:
+        if purpose not in self._frames:
+            with explained(", ".join(self._inputs)):
+                self._frames[purpose] = union_by_name([self._read(part, purpose) for part in self._parts])
+        return self._frames[purpose]
+
+    def _read(self, part: Part, purpose: Purpose) -> DataFrame:
+        needed = [name for name in (part.text_column, part.label_column) if name]
+        frame = part.layout.read(Scan(self._spark, part.patterns, part.size, purpose, needed, self._staged))
+        label = column(part.label_column).cast("string") if part.label_column else no_string()
+        return frame.withColumns({TEXT: part.text(self._spark), LABEL: label})
+
+    def _reviews(self, frame: DataFrame, labelling: labels.Labelling | None) -> DataFrame:
+        if labelling is None:
+            raise ValueError("This dump was opened with labelled=False, so it has no rows to train on.")
+        used = {part.text_column for part in self._parts} | set(INTERNAL)
+        used |= {
+            part.label_column or "" for part in self._parts if (part.label_column or "").lower() == "label"
+        }
+        others = [name for name in frame.columns if name not in used]
+        renamed = unused_names(others, taken=("text", "label"))
+        return (
+            frame.where(F.col(MALFORMED).isNull() & has_text(F.col(TEXT)))
+            .select(
+                F.col(TEXT).alias("text"),
+                labelling.column().alias("label"),
+                *(column(old).alias(new) for old, new in zip(others, renamed, strict=True)),
+            )
+            .where(F.col("label").isNotNull())
+        )
+
+
+def open_dump(
+    spark: SparkSession, inputs: Sequence[str], options: ReadOptions, *, labelled: bool = True
+) -> Dump:
+    """Find the files, their formats and their columns. Only the start of each file is read."""
+    parts = find_parts(spark, inputs, options, labelled)
+    if options.malformed_output:
+        check_side_output(spark, options.malformed_output, inputs)
+    return Dump(spark, inputs, parts, options)
+
+
+def read_reviews(
+    spark: SparkSession, inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **options: Any
+) -> DataFrame:
+    """The reviews fit to train on, with columns `text` and `label`. The options are those of ReadOptions."""
+    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    settings = ReadOptions(**options)
+    dump = open_dump(spark, paths, settings)
+    if one_pass.suits(dump._parts, settings):
+        return dump.reviews_in_one_pass()
+    accounting = dump.accounting()
+    level = logging.WARNING if accounting.left_out["malformed"] else logging.INFO
+    log.log(
+        level, "Kept %d of %d records. Left out: %s", accounting.kept, accounting.read, accounting.left_out
+    )
+    return dump.reviews()

@@ -1,0 +1,44 @@
+"""Small Spark expressions that the readers share. They behave alike with ANSI mode on or off."""
+
+from pyspark.sql import Column, SparkSession
+from pyspark.sql import functions as F
+
+from stackspark.reviews.names import quoted
+
+# Columns that travel with every record until it is handed to the user.
+MALFORMED = "_stackspark_malformed"  # the record as it stands in the file if it cannot be parsed, else null
+FILE = "_stackspark_file"
+TEXT = "_stackspark_text"
+LABEL = "_stackspark_label"
+
+SPACES = " \t\r\n\u00a0\u3000\ufeff"
+
+
+def column(name: str) -> Column:
+    return F.col(quoted(name))
+
+
+def no_string() -> Column:
+    return F.lit(None).cast("string")
+
+
+def stripped(value: Column) -> Column:
+    return F.btrim(value, F.lit(SPACES))
+
+
+def has_text(text: Column) -> Column:
+    """False for null and blank text. Nearly every review is settled by its first character."""
+    visible = F.ascii(text).between(ord("!"), ord("~")) | text.rlike(r"[^\p{Z}\p{Cc}\p{Cf}]")
+    return text.isNotNull() & visible
+
+
+def valid_utf8(spark: SparkSession, value: Column) -> Column:
+    """Text with U+FFFD for stray bytes, which Spark carries unchecked and Arrow refuses."""
+    if spark.version.startswith("3."):
+        return F.decode(value.cast("binary"), "UTF-8")
+    return F.call_function("make_valid_utf8", value.cast("string"))
+
+
+def computed_once(value: Column) -> Column:
+    """A costly value, as a generator: the optimiser would copy a plain expression into each filter on it."""
+    return F.explode(F.array(value))

@@ -1,0 +1,44 @@
+"""The formats, in the order in which a file is tried against them. A new format is one more entry."""
+
+from collections.abc import Callable
+
+from stackspark.errors import InputError, SettingsError
+from stackspark.reviews.failures import shown
+from stackspark.reviews.formats import delimited, json_like, json_lines, plain_text
+from stackspark.reviews.head import Head
+from stackspark.reviews.options import ReadOptions
+from stackspark.reviews.scan import Layout
+
+# Each has the names that --format knows it by, and gives a file's layout, or None if the file is not its own.
+TEXT_FORMATS: list[tuple[tuple[str, ...], Callable[[Head, ReadOptions], Layout | None]]] = [
+    (("python",), json_like.python_literals),
+    (("jsonl",), json_lines.json_lines),
+    (("json",), json_like.json_document),
+    (("fasttext",), plain_text.fasttext),
+    (("snap",), plain_text.snap),
+    (("csv", "tsv"), delimited.with_header),
+    (("csv", "tsv", "zhang", "uci"), delimited.without_header),
+    (("csv", "tsv"), delimited.with_any_header),
+    (("lines",), plain_text.bare_lines),
+]
+# These are known by their paths, not by their text.
+OTHER_FORMATS = ("parquet", "table", "aclimdb")
+FORMAT_NAMES = sorted({*OTHER_FORMATS, *(name for names, _ in TEXT_FORMATS for name in names)})
+
+
+def check_format(name: str | None) -> None:
+    if name is not None and name not in FORMAT_NAMES:
+        raise SettingsError(f"--format {name} is unknown. Choose from {', '.join(FORMAT_NAMES)}.")
+
+
+def recognise(head: Head, options: ReadOptions) -> Layout:
+    if head.lines[0].startswith("```"):
+        raise InputError(f"{shown(head.path)} is inside a Markdown code fence. Delete the ``` lines.")
+    for names, layout_of in TEXT_FORMATS:
+        if options.format in (None, *names) and (layout := layout_of(head, options)):
+            return layout
+    problem = f"is not {options.format}" if options.format else "is in no known format"
+    raise InputError(
+        f"{shown(head.path)} {problem}: it starts with {head.lines[0][:40]!r}. "
+        f"Name its format with --format: {', '.join(FORMAT_NAMES)}."
+    )
