@@ -1,0 +1,45 @@
+"""Sentiment classification for whole review dumps on Apache Spark.
+
+Names are imported on first use, so that `stackspark.load` never brings in pyspark.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stackspark.errors import StackSparkError
+    from stackspark.model.predictor import Predictor, load
+    from stackspark.reviews.dump import read_reviews
+    from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
+    from stackspark.spark.stacking_classifier import StackingClassificationModel, StackingClassifier
+    from stackspark.spark.vectoriser import ReviewVectoriser, ReviewVectoriserModel
+
+__version__ = "0.1.0"
+__all__ = [
+    "Predictor",
+    "ReviewVectoriser",
+    "ReviewVectoriserModel",
+    "SentimentStack",
+    "SentimentStackModel",
+    "StackSparkError",
+    "StackingClassificationModel",
+    "StackingClassifier",
+    "load",
+    "read_reviews",
+]
+
+_HOMES = {
+    "errors": ("StackSparkError",),
+    "model.predictor": ("Predictor", "load"),
+    "reviews.dump": ("read_reviews",),
+    "spark.sentiment_stack": ("SentimentStack", "SentimentStackModel"),
+    "spark.stacking_classifier": ("StackingClassificationModel", "StackingClassifier"),
+    "spark.vectoriser": ("ReviewVectoriser", "ReviewVectoriserModel"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -23,3 +23,8 @@ class ModelError(StackSparkError, ValueError):
 
 class SetupError(StackSparkError, RuntimeError):
     """Java, Spark or a dependency is missing or unsuitable."""
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's error says, without its trace."""
+    return (str(getattr(error, "java_exception", error)).strip() or type(error).__name__).splitlines()[0]

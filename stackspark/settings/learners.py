@@ -1,0 +1,111 @@
+"""What each kind of learner can be told. docs/settings.md explains each setting."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from stackspark.settings.section import Section
+
+View = Literal["words", "chars"]
+Features = Literal["counts", "standardised", "weighted", "strongest", "projected"]
+
+MAX_DENSE_WIDTH = 5_000
+
+
+class LearnerSettings(Section):
+    kind: str
+    enabled: bool = True
+    views: tuple[View, ...] = Field(("words",), min_length=1)
+    features: Features = "projected"
+    width: int = Field(32, ge=1, le=MAX_DENSE_WIDTH)
+    max_rows: NonNegativeInt = 0
+    positions: bool = False
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the score is a sum over terms."""
+        return False
+
+    @model_validator(mode="after")
+    def _views_are_usable(self) -> Self:
+        if len(set(self.views)) < len(self.views):
+            raise ValueError("views must not repeat")
+        if self.positions and not (self.is_linear and self.features == "weighted" and "words" in self.views):
+            raise ValueError("positions needs a linear learner on weighted words; set positions=false")
+        return self
+
+
+class KnnSettings(LearnerSettings):
+    kind: Literal["knn"]
+    neighbours: PositiveInt = 31
+    max_rows: PositiveInt = 2_000
+
+
+class RpartSettings(LearnerSettings):
+    kind: Literal["rpart"]
+    max_depth: int = Field(8, ge=1, le=30)
+    min_leaf: PositiveInt = 7
+    min_split: int = Field(20, ge=2)
+    cp: float = Field(0.0, ge=0, le=1)
+
+
+class NbSettings(LearnerSettings):
+    kind: Literal["nb"]
+    features: Features = "weighted"
+    distribution: Literal["multinomial", "gaussian"] = "multinomial"
+    smoothing: PositiveFloat = 0.03
+
+    @property
+    def is_linear(self) -> bool:
+        return self.distribution == "multinomial"
+
+
+class LdaSettings(LearnerSettings):
+    kind: Literal["lda"]
+    shrinkage: float = Field(0.001, ge=0, le=1)
+
+
+class NnetSettings(LearnerSettings):
+    kind: Literal["nnet"]
+    hidden: int = Field(8, ge=1, le=1_024)
+    iterations: PositiveInt = 30
+    decay: NonNegativeFloat = 1.0
+
+
+class SvmSettings(LearnerSettings):
+    kind: Literal["svm"]
+    features: Features = "weighted"
+    kernel: Literal["linear", "rbf"] = "linear"
+    cost: PositiveFloat = 0.7
+    iterations: PositiveInt = 30
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kernel == "linear"
+
+
+class CtreeSettings(LearnerSettings):
+    kind: Literal["ctree"]
+    features: Features = "strongest"
+    width: int = Field(500, ge=1, le=MAX_DENSE_WIDTH)
+    max_rows: PositiveInt = 50_000
+    alpha: float = Field(0.05, gt=0, lt=1)
+    min_leaf: PositiveInt = 7
+    min_split: int = Field(20, ge=2)
+
+
+class LogisticSettings(LearnerSettings):
+    kind: Literal["logistic"]
+    cost: PositiveFloat = 1.0
+    iterations: PositiveInt = 100
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+
+AnyLearner = Annotated[
+    KnnSettings | RpartSettings | NbSettings | LdaSettings | NnetSettings
+    | SvmSettings | CtreeSettings | LogisticSettings,
+    Field(discriminator="kind"),
+]  # fmt: skip

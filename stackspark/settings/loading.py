@@ -1,0 +1,100 @@
+"""Layer a preset, a settings file and single overrides, then check the result."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from stackspark.errors import SettingsError
+from stackspark.settings.schema import Settings
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel carries the presets inside the package; a checkout has them in conf/.
+_PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "conf" / "presets"
+
+
+def load_settings(
+    preset: str = "default", config: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Settings:
+    """Later layers win. `overrides` may be nested, or have dotted keys such as "text.stem"."""
+    layers = [_preset("default"), _preset(preset), _read(Path(config)) if config else {}, overrides or {}]
+    flat = {key: value for layer in layers for key, value in _flatten(layer)}
+    try:
+        return Settings.model_validate(_nest(flat))
+    except ValidationError as error:
+        known = [key for key, _ in _flatten(load_settings().model_dump())]
+        raise SettingsError(_explain(error.errors()[0], known)) from None
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read KEY=VALUE, where a value is TOML if it can be, and text otherwise."""
+    parsed = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise SettingsError(f"--set {assignment} has no value; write it as KEY=VALUE")
+        try:
+            parsed[key.strip()] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            parsed[key.strip()] = value.strip()
+    return parsed
+
+
+def _preset(name: str) -> dict[str, Any]:
+    names = sorted(path.stem for path in _PRESETS.glob("*.toml"))
+    if name not in names:
+        raise SettingsError(f"there is no preset {name!r}; choose from {', '.join(names)}")
+    return _read(_PRESETS / f"{name}.toml")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"cannot read the settings file {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"the settings file {path} is not in UTF-8; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SettingsError(f"the settings file {path} is not valid TOML: {error}") from None
+
+
+def _flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in layer.items():
+        if isinstance(value, Mapping) and value:
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, name = key.split(".")
+        section = nested
+        for part in sections:
+            section = section.setdefault(part, {})
+            if not isinstance(section, dict):
+                raise SettingsError(f"unknown setting {key}: {part} is a single value, not a section")
+        if isinstance(value, Mapping):  # an empty section changes nothing that is already set
+            section.setdefault(name, {})
+        else:
+            section[name] = value
+    return nested
+
+
+def _explain(error: ErrorDetails, known: list[str]) -> str:
+    path = [str(part) for part in error["loc"]]
+    if "learners" in path:  # pydantic puts the learner's kind after its name
+        del path[path.index("learners") + 2 : path.index("learners") + 3]
+    key = ".".join(path)
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key, known, 1) or [it for it in known if it.endswith(f".{key}")]
+        return f"unknown setting {key}; " + (f"did you mean {close[0]}?" if close else "see docs/settings.md")
+    if error["type"] == "union_tag_invalid":
+        return f"unknown learner {key}; give it a kind from {error['ctx']['expected_tags']}"
+    given = "" if isinstance(error["input"], dict) else f" = {error['input']!r}"
+    return f"bad setting {key}{given}: {error['msg'].removeprefix('Value error, ')}"

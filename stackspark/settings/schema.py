@@ -1,0 +1,60 @@
+"""All the settings of a training run. conf/presets/default.toml explains each one."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, StringConstraints
+
+from stackspark.settings.learners import AnyLearner, LearnerSettings
+from stackspark.settings.section import Section
+from stackspark.settings.text import TextSettings
+
+
+def _kind_defaults_to_name(learners: Any) -> Any:
+    if not isinstance(learners, dict):
+        return learners
+    return {name: {"kind": name, **it} if isinstance(it, dict) else it for name, it in learners.items()}
+
+
+def _some_are_enabled(learners: dict[str, LearnerSettings]) -> dict[str, LearnerSettings]:
+    if not enabled(learners):
+        raise ValueError("at least one learner must be enabled")
+    return learners
+
+
+def enabled(learners: dict[str, Any]) -> dict[str, LearnerSettings]:
+    return {name: learner for name, learner in learners.items() if learner.enabled}
+
+
+# No underscore: it joins a learner's name to the rest of a meta column's.
+LearnerName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]*$")]
+Learners = Annotated[
+    dict[LearnerName, AnyLearner], BeforeValidator(_kind_defaults_to_name), AfterValidator(_some_are_enabled)
+]
+
+
+class MetaSettings(Section):
+    features: Literal["scores", "classes"]
+    rows: Literal["folds", "holdout"]
+    holdout: float = Field(gt=0, le=0.5)
+    max_holdout_rows: int = Field(ge=100)
+    refit: bool
+    learners: Learners
+
+
+class Settings(Section):
+    seed: int = Field(ge=0, lt=2**31)
+    placement: Literal["auto", "tasks", "mllib"]
+    task_budget_mb: PositiveFloat
+    folds: int = Field(ge=2, le=20)
+    text: TextSettings
+    learners: Learners
+    meta: MetaSettings
+
+    @property
+    def base_learners(self) -> dict[str, LearnerSettings]:
+        return enabled(self.learners)
+
+    @property
+    def views(self) -> list[str]:
+        """The views that some learner reads."""
+        return sorted({view for learner in self.base_learners.values() for view in learner.views})

@@ -1,0 +1,143 @@
+"""Sparse rows: SciPy's CSR layout, light enough to make for one review and to pass to a kernel."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stackspark.kernels import kernel
+
+
+class SparseRows(NamedTuple):
+    """Row `r` holds `values[offsets[r]:offsets[r + 1]]`, at those `columns`, in no set order."""
+
+    offsets: NDArray[np.int64]
+    columns: NDArray[np.int32]
+    values: NDArray[np.float32]
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.offsets) - 1, self.width
+
+
+Matrix = SparseRows | NDArray[np.floating]
+
+
+def take(matrix: Matrix, rows: NDArray[np.integer]) -> Matrix:
+    if isinstance(matrix, SparseRows):
+        return SparseRows(*_take(matrix, rows.astype(np.int64)), matrix.width)
+    return matrix[rows]
+
+
+def concatenate(parts: Sequence[SparseRows]) -> SparseRows:
+    lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+    columns = np.concatenate([part.columns for part in parts])
+    values = np.concatenate([part.values for part in parts])
+    return SparseRows(np.cumsum(lengths), columns, values, parts[0].width)
+
+
+def to_scipy(matrix: Matrix) -> Any:
+    """What scikit-learn takes: a CSR matrix on the same memory, or the dense array as it is."""
+    from scipy.sparse import csr_matrix  # scoring never needs SciPy, and starts faster without it
+
+    if isinstance(matrix, SparseRows):
+        return csr_matrix((matrix.values, matrix.columns, matrix.offsets), shape=matrix.shape)
+    return matrix
+
+
+def to_sparse(matrix: Matrix) -> SparseRows:
+    if isinstance(matrix, SparseRows):
+        return matrix
+    rows, width = matrix.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    return SparseRows(np.arange(rows + 1) * width, columns, matrix.astype(np.float32).ravel(), width)
+
+
+def to_dense(matrix: Matrix) -> NDArray[np.floating]:
+    return _densify(matrix) if isinstance(matrix, SparseRows) else matrix
+
+
+def multiply(matrix: Matrix, weights: NDArray[np.floating]) -> NDArray[np.floating]:
+    """`matrix @ weights`."""
+    if not isinstance(matrix, SparseRows):
+        return matrix @ weights
+    if weights.shape[1] == 1:
+        return _times_vector(matrix, weights.ravel())[:, None]
+    return _times_matrix(matrix, weights)
+
+
+# Kernels index by unsigned integers, which spares Numba's check for a negative index.
+@kernel
+def count_columns(columns: NDArray[np.int32], offsets: NDArray[np.int64], width: int) -> SparseRows:
+    """Count each row's columns, ignoring negative ones."""
+    distinct, counts = np.empty(len(columns) + 1, np.int32), np.empty(len(columns), np.float32)
+    seen = np.zeros(width + 1, np.int32)  # slot 0 takes the negative ones
+    bounds, size = np.zeros(len(offsets), np.int64), np.uint64(0)
+    for row in range(len(offsets) - 1):
+        seen[0] = 1
+        for column in columns[offsets[row] : offsets[row + 1]]:
+            slot = np.uint32(column + 1)
+            distinct[size] = column
+            size += np.uint64(seen[slot] == 0)
+            seen[slot] += 1
+        bounds[row + 1] = size
+        for at in range(np.uint64(bounds[row]), size):
+            slot = np.uint32(distinct[at] + 1)
+            counts[at], seen[slot] = seen[slot], 0
+    return SparseRows(bounds, distinct[:size], counts[:size], width)
+
+
+@kernel
+def row_of(matrix: SparseRows, row: int) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
+    start, end = matrix.offsets[row], matrix.offsets[row + 1]
+    return matrix.columns[start:end].view(np.uint32), matrix.values[start:end]
+
+
+@kernel
+def _take(matrix: SparseRows, rows: NDArray[np.int64]) -> tuple[NDArray, NDArray, NDArray]:
+    offsets = np.zeros(len(rows) + 1, np.int64)
+    for at, row in enumerate(rows):
+        offsets[at + 1] = offsets[at] + matrix.offsets[row + 1] - matrix.offsets[row]
+    columns, values = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.float32)
+    for at, row in enumerate(rows):
+        row_columns, row_values = row_of(matrix, row)
+        for entry in range(len(row_columns)):
+            to = np.uint64(offsets[at] + entry)
+            columns[to], values[to] = row_columns[entry], row_values[entry]
+    return offsets, columns, values
+
+
+@kernel
+def _densify(matrix: SparseRows) -> NDArray[np.float32]:
+    dense = np.zeros((len(matrix.offsets) - 1, matrix.width), np.float32)
+    for row in range(len(dense)):
+        columns, values = row_of(matrix, row)
+        for at in range(len(columns)):
+            dense[row, columns[at]] = values[at]
+    return dense
+
+
+@kernel
+def _times_vector(matrix: SparseRows, weights: NDArray) -> NDArray[np.float64]:
+    product = np.empty(len(matrix.offsets) - 1)
+    for row in range(len(product)):
+        columns, values = row_of(matrix, row)
+        total = 0.0
+        for at in range(len(columns)):
+            total += values[at] * weights[columns[at]]
+        product[row] = total
+    return product
+
+
+@kernel
+def _times_matrix(matrix: SparseRows, weights: NDArray) -> NDArray:
+    product = np.zeros((len(matrix.offsets) - 1, weights.shape[1]), weights.dtype)
+    for row in range(len(product)):
+        columns, values = row_of(matrix, row)
+        for at in range(len(columns)):
+            column, value = columns[at], values[at]
+            for output in range(weights.shape[1]):
+                product[row, output] += value * weights[column, output]
+    return product

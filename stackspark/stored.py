@@ -1,0 +1,58 @@
+"""Fitted objects as JSON plus arrays. Only the types marked `@stored` can come back, so no code runs."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel
+
+T = TypeVar("T")
+
+_TYPES: dict[str, type] = {}
+_ALIGNMENT = 64
+
+
+def stored(cls: type[T]) -> type[T]:
+    """Mark a dataclass or settings class as storable. Its name and fields become part of the format."""
+    _TYPES[cls.__name__] = cls
+    return cls
+
+
+def pack(value: object) -> tuple[Any, bytes]:
+    """A JSON tree, and the bytes of the arrays that it points to."""
+    blob = bytearray()
+
+    def describe(item: Any) -> Any:
+        if isinstance(item, np.ndarray):
+            blob.extend(bytes(-len(blob) % _ALIGNMENT))
+            array = {"dtype": item.dtype.str, "shape": item.shape, "offset": len(blob)}
+            blob.extend(item.tobytes())
+            return {"array": array}
+        if isinstance(item, BaseModel):
+            return {"type": type(item).__name__, "settings": item.model_dump(mode="json")}
+        if dataclasses.is_dataclass(item):
+            fields = {field.name: describe(getattr(item, field.name)) for field in dataclasses.fields(item)}
+            return {"type": type(item).__name__, "fields": fields}
+        if isinstance(item, dict):
+            return {"map": {name: describe(member) for name, member in item.items()}}
+        if isinstance(item, list | tuple):
+            return [describe(member) for member in item]
+        return item.item() if isinstance(item, np.generic) else item
+
+    return describe(value), bytes(blob)
+
+
+def unpack(tree: Any, blob: bytes) -> Any:
+    match tree:
+        case list():
+            return [unpack(member, blob) for member in tree]
+        case {"array": {"dtype": dtype, "shape": shape, "offset": offset}}:
+            # A copy is writable, like a freshly fitted array, so kernels compile for one type only.
+            return np.frombuffer(blob, dtype, int(np.prod(shape)), offset).reshape(shape).copy()
+        case {"map": members}:
+            return {name: unpack(member, blob) for name, member in members.items()}
+        case {"type": name, "settings": values}:
+            return _TYPES[name](**values)
+        case {"type": name, "fields": fields}:
+            return _TYPES[name](**unpack({"map": fields}, blob))
+    return tree

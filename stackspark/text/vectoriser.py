@@ -1,0 +1,136 @@
+"""Turn reviews into named views: counts of word n-grams, counts of character n-grams, and words in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stackspark.errors import InputError
+from stackspark.settings.text import TermSettings, TextSettings
+from stackspark.sparse import SparseRows, count_columns
+from stackspark.stored import stored
+from stackspark.text import counting
+from stackspark.text.characters import character_kinds
+from stackspark.text.cleaning import clean
+from stackspark.text.ngrams import KEY_MASK, Grams, fingerprints, ngrams
+from stackspark.text.tokens import Tokens, adopt, split
+from stackspark.text.vocabulary import CountedTerms, Vocabulary
+from stackspark.text.words import reduce_words
+
+Reviews = Sequence[str] | Sequence[Sequence[str]]  # texts, or each review's tokens
+
+# Small enough for a chunk's arrays to stay in the processor's cache.
+_CHUNK_CHARACTERS = 400_000
+_CHUNK_REVIEWS = 2_000
+
+
+class OrderedTerms(NamedTuple):
+    """Row `t` of `columns` holds the word n-grams that start at token `t`; -1 marks an unknown one."""
+
+    offsets: NDArray[np.int64]
+    columns: NDArray[np.int32]
+
+
+class Views(NamedTuple):
+    counts: dict[str, SparseRows]
+    order: OrderedTerms | None = None
+
+
+def is_blank(reviews: Sequence[Any]) -> NDArray[np.bool_]:
+    blank = (not len(review) or (isinstance(review, str) and review.isspace()) for review in reviews)
+    return np.fromiter(blank, bool, len(reviews))
+
+
+def chunks(reviews: Sequence[Any]) -> Iterator[slice]:
+    """Cut `reviews` into runs of bounded size, so that memory does not grow with their number."""
+    start = size = 0
+    for at, review in enumerate(reviews):
+        if size >= _CHUNK_CHARACTERS or at - start >= _CHUNK_REVIEWS:
+            yield slice(start, at)
+            start, size = at, 0
+        size += len(review)
+    yield slice(start, len(reviews))
+
+
+@stored
+@dataclass(frozen=True)
+class Tokeniser:
+    settings: TextSettings
+    stop_words: Sequence[str] = ()
+
+    def tokens(self, reviews: Reviews) -> Tokens:
+        return reduce_words(self._split(reviews), self.settings, self._stop_set)
+
+    def grams(self, tokens: Tokens, view: str) -> Grams:
+        sizes = self.settings.terms(view).ngrams
+        if view == "chars":
+            return ngrams(tokens.text, tokens.text_offsets, sizes)
+        return ngrams(tokens.hashes, tokens.offsets, sizes)
+
+    def fingerprints(self, reviews: Reviews) -> NDArray[np.int64]:
+        """Equal for reviews that differ only in case, spacing, markup or punctuation."""
+        plain = Tokeniser(self.settings.model_copy(update={"lowercase": True, "punctuation": ""}))
+        parts = (plain._split(reviews[chunk]) for chunk in chunks(reviews))
+        return np.concatenate([fingerprints(tokens.hashes, tokens.offsets) for tokens in parts])
+
+    def tally(self, reviews: Reviews, views: Sequence[str]) -> dict[str, counting.Tally]:
+        """How many of `reviews` hold each n-gram."""
+        parts: dict[str, list[counting.Tally]] = {view: [] for view in views}
+        for chunk in chunks(reviews):
+            tokens = self.tokens(reviews[chunk])
+            for view in views:
+                parts[view].append(counting.tally(self.grams(tokens, view)))
+        return {view: counting.merge(parts.pop(view)) for view in views}
+
+    def _split(self, reviews: Any) -> Tokens:
+        settings = self.settings
+        if len(reviews) and not isinstance(reviews[0], str):
+            return adopt([list(map(str.casefold, it)) for it in reviews] if settings.lowercase else reviews)
+        texts = [clean(review, settings.lowercase) for review in reviews]
+        return split(texts, character_kinds(settings.digits, settings.punctuation))
+
+    @cached_property
+    def _stop_set(self) -> frozenset[str]:
+        return frozenset(word.casefold() for word in self.stop_words)
+
+
+def common_terms(tally: counting.Tally, settings: TermSettings, reviews: int) -> counting.Tally:
+    """The part of a tally over `reviews` reviews that earns a column."""
+    # As in R's tm, a term stays if it is in strictly more than reviews * (1 - sparsity) of them.
+    at_least = max(settings.min_reviews, int(reviews * (1 - settings.sparsity)) + 1)
+    return counting.most_common(tally, at_least, settings.max_terms)
+
+
+def counted_terms(tally: counting.Tally, settings: TermSettings, reviews: int, view: str) -> CountedTerms:
+    keys = common_terms(tally, settings, reviews) & KEY_MASK
+    if view == "words" and not len(keys):
+        raise InputError(
+            f"no word is common enough in these {reviews:,} reviews to learn from; check the text column, "
+            "or lower text.words.min_reviews and raise text.words.sparsity"
+        )
+    # Very short texts may have no character n-gram, but learners need at least one column.
+    return CountedTerms(keys if len(keys) else np.array([KEY_MASK]))
+
+
+@stored
+@dataclass(frozen=True)
+class Vectoriser:
+    tokeniser: Tokeniser
+    vocabularies: dict[str, Vocabulary]
+
+    def views(self, reviews: Reviews) -> Views:
+        return self.views_of(self.tokeniser.tokens(reviews))
+
+    def views_of(self, tokens: Tokens) -> Views:
+        counts, order = {}, None
+        for view, vocabulary in self.vocabularies.items():
+            grams = self.tokeniser.grams(tokens, view)
+            columns = vocabulary.columns(grams.keys)
+            counts[view] = count_columns(columns, grams.offsets, vocabulary.width)
+            if view == "words":
+                shortest, longest = self.tokeniser.settings.words.ngrams
+                order = OrderedTerms(tokens.offsets, columns.reshape(-1, longest - shortest + 1))
+        return Views(counts, order)
