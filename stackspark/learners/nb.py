@@ -1,0 +1,50 @@
+"""Naive Bayes: multinomial on terms, Gaussian on measurements or by choice."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stackspark.learners.scores import Classes, Linear, Scores, dense_input, log_softmax
+from stackspark.settings.learners import NbSettings
+from stackspark.sparse import Matrix, SparseRows, to_dense, to_scipy
+from stackspark.stored import stored
+
+# R's e1071 puts this in place of a density that underflows, so that one feature cannot rule a class out.
+_LOG_FLOOR = np.log(0.001)
+_UNDERFLOW = np.log(np.nextafter(0, 1))
+_MIN_DEVIATION = 1e-150  # stands for none at all, and still has a finite logarithm
+
+
+@stored
+@dataclass(frozen=True)
+class Gaussian:
+    log_priors: NDArray[np.float64]
+    means: NDArray[np.float64]  # classes x features
+    deviations: NDArray[np.float64]
+
+    def scores(self, x: Matrix) -> Scores:
+        rows = to_dense(x)
+        joint = np.tile(self.log_priors, (len(rows), 1))
+        deviations = np.maximum(self.deviations, _MIN_DEVIATION)
+        for label, (mean, deviation) in enumerate(zip(self.means, deviations, strict=True)):
+            z = np.clip((rows - mean) / deviation, -1e3, 1e3)
+            log_densities = -0.5 * z**2 - np.log(deviation * np.sqrt(2 * np.pi))
+            joint[:, label] += np.where(log_densities < _UNDERFLOW, _LOG_FLOOR, log_densities).sum(axis=1)
+        return log_softmax(joint)
+
+
+def is_multinomial(x: Matrix, settings: NbSettings) -> bool:
+    return settings.distribution == "multinomial" and isinstance(x, SparseRows)
+
+
+def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaussian:
+    if is_multinomial(x, settings):
+        from sklearn.naive_bayes import MultinomialNB
+
+        model = MultinomialNB(alpha=settings.smoothing).fit(to_scipy(x), y)
+        return Linear.of(model.feature_log_prob_, model.class_log_prior_)
+    rows, counts = dense_input(x, "Gaussian nb"), np.bincount(y)
+    groups = [rows[y == label] for label in range(len(counts))]
+    deviations = [group.std(axis=0, ddof=min(1, len(group) - 1)) for group in groups]
+    return Gaussian(np.log(counts / len(y)), np.array([it.mean(axis=0) for it in groups]), np.array(deviations))
