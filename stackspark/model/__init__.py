@@ -1,0 +1,1 @@
+"""The fitted stack, how it is put together, its files, and the predictor. No Spark."""

@@ -1,0 +1,98 @@
+"""Choose the meta learner by nested cross-validation on the meta rows.
+
+The rows are dealt into three parts. Each part is validated by the winner of a contest that was held
+between the other two alone, so no row helps to choose the learner that is judged on it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stackspark.learners.features import Standardised
+from stackspark.learners.fitting import Fitted, fit_learner
+from stackspark.learners.scores import Classes, Scores, log_softmax, per_class
+from stackspark.metrics import paired_z
+from stackspark.model.base_level import Evidence
+from stackspark.model.combiner import Alone, Combiner, fit_sharpness
+from stackspark.model.meta_features import meta_matrix
+from stackspark.settings.learners import LearnerSettings
+
+PARTS = 3
+_NOISE = 1.96  # standard errors
+
+
+@dataclass(frozen=True)
+class MetaRows:
+    """What the base learners said about rows that they had not seen."""
+
+    features: Evidence
+    y: Classes
+    groups: NDArray[np.int64]  # rows with the same value stay together
+    classes: int
+
+    @property
+    def parts(self) -> NDArray[np.int64]:
+        return np.unique(self.groups, return_inverse=True)[1] % PARTS
+
+
+class Trial(NamedTuple):
+    combiner: Combiner  # fitted on all the meta rows
+    held_out: Scores  # each row's log probabilities, from a fit on the other two parts
+    inner_correct: list[NDArray[np.bool_]]  # for each part: the other two parts' rows, each judged by the other
+
+
+class Verdict(NamedTuple):
+    name: str
+    combiner: Combiner | Alone
+    held_out: Scores
+
+
+def try_candidate(rows: MetaRows, inputs: Sequence[str], settings: LearnerSettings, seed: int) -> Trial:
+    matrix, y, parts = meta_matrix(rows.features, inputs), rows.y, rows.parts
+    scaler = Standardised.fit(matrix)
+    x = scaler.apply(matrix)
+
+    def fit(chosen: NDArray[np.bool_]) -> Fitted:
+        return fit_learner(x[chosen], y[chosen], rows.classes, settings, seed)
+
+    held_out = np.empty((len(y), rows.classes))
+    correct_by_teacher = np.zeros((PARTS, len(y)), bool)
+    for part in range(PARTS):
+        inside = parts == part
+        held_out[inside] = fit(~inside).scores(x[inside])
+        correct_by_teacher[part, ~inside] = fit(inside).scores(x[~inside]).argmax(axis=1) == y[~inside]
+    inner_correct = []
+    for part in range(PARTS):
+        first, second = (other for other in range(PARTS) if other != part)
+        swapped = [correct_by_teacher[first, parts == second], correct_by_teacher[second, parts == first]]
+        inner_correct.append(np.concatenate(swapped))
+    sharpness = fit_sharpness(held_out, y)
+    combiner = Combiner(inputs, scaler, fit(np.ones(len(y), bool)), sharpness)
+    return Trial(combiner, log_softmax(sharpness * held_out), inner_correct)
+
+
+def decide(trials: dict[str, Trial], rows: MetaRows, learners: Sequence[str]) -> Verdict:
+    """`trials` come simplest first."""
+    parts, held_out = rows.parts, np.empty((len(rows.y), rows.classes))
+    for part in range(PARTS):
+        winner = simplest_within_noise({name: trial.inner_correct[part] for name, trial in trials.items()})
+        held_out[parts == part] = trials[winner].held_out[parts == part]
+
+    def correct(scores: Scores) -> NDArray[np.bool_]:
+        return scores.argmax(axis=1) == rows.y
+
+    best = max(learners, key=lambda name: correct(per_class(rows.features[name])).sum())
+    best_scores = per_class(rows.features[best])
+    if correct(held_out).sum() < correct(best_scores).sum():
+        alone = Alone(best, fit_sharpness(best_scores, rows.y))
+        return Verdict(f"{best} alone", alone, alone.log_probabilities(rows.features))
+    winner = simplest_within_noise({name: correct(trial.held_out) for name, trial in trials.items()})
+    return Verdict(winner, trials[winner].combiner, held_out)
+
+
+def simplest_within_noise(correct: dict[str, NDArray[np.bool_]]) -> str:
+    best = max(correct.values(), key=np.count_nonzero)
+    return next(name for name, rival in correct.items() if paired_z(best, rival) <= _NOISE)

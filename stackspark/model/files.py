@@ -1,0 +1,122 @@
+"""The saved form of a model: numbered generations, each complete once its manifest exists.
+
+Saving writes a new generation, the manifest last, and only then clears the old ones. So an interrupted
+save leaves the old model whole, even on an object store, which cannot rename.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from stackspark.errors import ModelError, OutputError, first_line
+from stackspark.model.folders import Folder
+from stackspark.stored import pack, unpack
+
+FORMAT_VERSION = 1
+SPARK_METADATA = "metadata"  # where Spark ML looks for the class of a pipeline's stage
+
+_MANIFEST, _ARRAYS = "manifest.json", "arrays.parquet"
+_GENERATION = re.compile(r"generation-(\d+)/([^/]+)")
+_CHUNK_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The current generation of a folder."""
+
+    content: Any
+    folder: Folder
+    generation: str
+
+    def read_json(self, name: str) -> Any:
+        return json.loads(self.folder.read_text(f"{self.generation}/{name}"))
+
+    def read_table(self, name: str) -> pa.Table:
+        return self.folder.read_table(f"{self.generation}/{name}")
+
+
+def check_destination(folder: Folder, overwrite: bool) -> None:
+    files = folder.files()
+    if not all(_GENERATION.match(name) or name.split("/")[0] == SPARK_METADATA for name in files):
+        if not _complete_generations(files):
+            raise OutputError(f"{folder.path} exists and is not a model; choose a new or empty folder")
+    if _complete_generations(files) and not overwrite:
+        raise OutputError(f"{folder.path} already holds a model; use --overwrite, or write().overwrite()")
+
+
+def save(folder: Folder, content: object, attachments: Mapping[str, str | pa.Table]) -> str:
+    """Write `content`, which is storable, with `attachments` beside it. Returns the new generation's name."""
+    old = {int(found[1]) for name in folder.files() if (found := _GENERATION.match(name))}
+    generation = _generation(max(old, default=0) + 1)
+    tree, blob = pack(content)
+    chunks = [blob[start : start + _CHUNK_BYTES] for start in range(0, len(blob) + 1, _CHUNK_BYTES)]
+    folder.write_table(f"{generation}/{_ARRAYS}", pa.table({"chunk": range(len(chunks)), "bytes": chunks}))
+    for name, item in attachments.items():
+        write = folder.write_text if isinstance(item, str) else folder.write_table
+        write(f"{generation}/{name}", item)
+    manifest = {"format": FORMAT_VERSION, "sha256": _checksums(tree, blob), "content": tree}
+    folder.write_text(f"{generation}/{_MANIFEST}", json.dumps(manifest))
+    for number in _with_content(folder.files()) & old:
+        folder.clear(_generation(number))
+    return generation
+
+
+def is_complete(folder: Folder) -> bool:
+    return bool(_complete_generations(folder.files()))
+
+
+def read(folder: Folder) -> Saved:
+    files = folder.files()
+    if not _complete_generations(files):
+        if _with_content(files):
+            raise ModelError(f"the model at {folder.path} is incomplete: it has no {_MANIFEST}; save it again")
+        raise ModelError(f"there is no model at {folder.path}; give the folder that `train --model` wrote")
+    generation, item = _generation(max(_complete_generations(files))), _MANIFEST
+    try:
+        manifest = json.loads(folder.read_text(f"{generation}/{item}"))
+        if manifest["format"] > FORMAT_VERSION:
+            raise ModelError(
+                f"the model at {folder.path} has format {manifest['format']}, and this stackspark reads "
+                f"up to {FORMAT_VERSION}; upgrade stackspark"
+            )
+        tree, expected = manifest["content"], dict(manifest["sha256"])
+        item = _ARRAYS
+        blob = b"".join(folder.read_table(f"{generation}/{item}").sort_by("chunk")["bytes"].to_pylist())
+        for item, checksum in _checksums(tree, blob).items():
+            if checksum != expected.get(item):
+                raise ValueError("its checksum does not match")
+    except ModelError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        cause = first_line(error)
+        raise ModelError(
+            f"the model at {folder.path} is damaged at {generation}/{item} ({cause}); restore it or train again"
+        ) from None
+    return Saved(unpack(tree, blob), folder, generation)
+
+
+def _checksums(tree: Any, blob: bytes) -> dict[str, str]:
+    parts = {_MANIFEST: json.dumps(tree).encode(), _ARRAYS: blob}
+    return {name: hashlib.sha256(data).hexdigest() for name, data in parts.items()}
+
+
+def _generation(number: int) -> str:
+    return f"generation-{number}"
+
+
+def _holding(files: list[str], *items: str) -> set[int]:
+    return {int(found[1]) for name in files if (found := _GENERATION.match(name)) and found[2] in items}
+
+
+def _complete_generations(files: list[str]) -> set[int]:
+    return _holding(files, _MANIFEST)
+
+
+def _with_content(files: list[str]) -> set[int]:
+    """Spark cannot delete a folder, so one that it cleared still holds an empty part file."""
+    return _holding(files, _MANIFEST, _ARRAYS)

@@ -1,0 +1,40 @@
+"""The columns that the meta level reads."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stackspark.learners.scores import one_hot, per_class
+from stackspark.model.base_level import Evidence
+from stackspark.settings.learners import View
+
+CLASS_SUFFIX = "_class"
+_SCORE_LIMIT = 50.0  # Gaussian naive Bayes gives log-odds in the thousands, which would swamp any scale
+
+
+def meta_features(evidence: Evidence, learners: Sequence[str]) -> Evidence:
+    """Under each learner's name its score, the mean over its views; then whatever else it gave."""
+    features = {}
+    for learner in learners:
+        own = {name: evidence[name] for name in sorted(evidence) if name.startswith(f"{learner}_")}
+        views = [name for view in get_args(View) if (name := f"{learner}_{view}") in own]
+        features[learner] = sum(own[name] for name in views) / np.float64(len(views))
+        features |= {name: columns for name, columns in own.items() if name != views[0]}
+    return features
+
+
+def meta_inputs(features: Evidence, learners: Sequence[str], kind: str) -> list[str]:
+    return [learner + CLASS_SUFFIX for learner in learners] if kind == "classes" else list(features)
+
+
+def meta_matrix(features: Evidence, names: Sequence[str]) -> NDArray[np.float64]:
+    columns = [features[name] if name in features else _class_indicators(features, name) for name in names]
+    return np.clip(np.hstack(columns), -_SCORE_LIMIT, _SCORE_LIMIT)
+
+
+def _class_indicators(features: Evidence, name: str) -> NDArray[np.float64]:
+    scores = per_class(features[name.removesuffix(CLASS_SUFFIX)])
+    indicators = one_hot(scores.argmax(axis=1), scores.shape[1])
+    return indicators[:, 1:] if scores.shape[1] == 2 else indicators

@@ -1,0 +1,62 @@
+"""The base learners' evidence on rows that they never saw, on its way from the workers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from stackspark.errors import InputError
+from stackspark.model.base_level import Evidence, join_rows
+from stackspark.model.base_training import Batch
+from stackspark.model.contest import PARTS, MetaRows
+from stackspark.model.meta_features import meta_features
+from stackspark.spark.sources import Source
+from stackspark.stored import stored
+
+ROW_ORDER = [("draw", "ascending"), ("y", "ascending"), ("group", "ascending"), ("key", "ascending")]
+
+
+@stored
+@dataclass(frozen=True)
+class HeldOut:
+    identity: dict[str, Any]  # the columns of ROW_ORDER
+    evidence: Evidence
+
+    @classmethod
+    def of(cls, table: pa.Table, evidence: Sequence[Evidence]) -> "HeldOut":
+        identity = {name: table[name].to_numpy() for name, _ in ROW_ORDER}
+        if identity["key"].dtype == object:  # the user's own keys are strings, which no array can store
+            identity["key"] = identity["key"].tolist()
+        return cls(identity, join_rows(evidence))
+
+
+def labelled_batches(source: Source, table: pa.Table, views: Sequence[str]) -> Iterator[Batch]:
+    y = table["y"].to_numpy().copy()
+    return (Batch(batch_views, y[chunk]) for chunk, batch_views in source.views(table, views) if len(y))
+
+
+def assemble(
+    branches: Sequence[Sequence[HeldOut]], learners: Sequence[str], classes: int
+) -> tuple[MetaRows, pa.ChunkedArray]:
+    """Put each branch's pieces into one fixed order, and the branches side by side. Also gives the row keys."""
+    evidence: Evidence = {}
+    for pieces in branches:
+        require_enough(sum(len(piece.identity["y"]) for piece in pieces))
+        table = pa.concat_tables([pa.table(piece.identity) for piece in pieces], promote_options="permissive")
+        order = pc.sort_indices(table, ROW_ORDER).to_numpy()
+        evidence |= {name: it[order] for name, it in join_rows([piece.evidence for piece in pieces]).items()}
+    table = table.take(order)
+    groups = table["group"].to_numpy()
+    require_enough(len(np.unique(groups)))
+    return MetaRows(meta_features(evidence, learners), table["y"].to_numpy().copy(), groups, classes), table["key"]
+
+
+def require_enough(distinct_rows: int) -> None:
+    if distinct_rows < PARTS:
+        raise InputError(
+            "there are too few distinct reviews, or groups of them, to hold any out for the meta level; "
+            "add reviews, or use placement=tasks with meta.rows=folds"
+        )

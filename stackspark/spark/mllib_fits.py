@@ -1,0 +1,157 @@
+"""Fit a learner on all the rows across the cluster, and export it as our own arrays."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.classification import (
+    DecisionTreeClassifier,
+    LinearSVC,
+    LogisticRegression,
+    MultilayerPerceptronClassifier,
+    NaiveBayes,
+)
+from pyspark.ml.linalg import DenseVector, VectorUDT
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType, StructField, StructType
+
+from stackspark.learners import lda, rpart
+from stackspark.learners.scores import Classes, Linear, Scorer, require_narrow
+from stackspark.model.base_level import Branch
+from stackspark.settings import learners as kinds
+from stackspark.sparse import Matrix, SparseRows
+from stackspark.spark import mllib_export as export
+from stackspark.spark.distribute import Batches, summed
+from stackspark.spark.held_out import labelled_batches
+from stackspark.spark.rows import Rows
+from stackspark.spark.sources import Source
+from stackspark.spark.vectors import from_unwrapped, to_vectors, unwrap
+
+_EXAMPLE = StructType([StructField("label", DoubleType()), StructField("features", VectorUDT())])
+_BALLAST = 1e6
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A branch's input as MLlib takes it, in the columns label and features."""
+
+    frame: DataFrame
+    partitions: int
+    rows: int
+    classes: int
+    width: int
+    is_sparse: bool
+
+    def total(self, statistic: Callable[[Matrix, Classes], np.ndarray]) -> np.ndarray:
+        """Add up a statistic of each batch."""
+        width = self.width
+
+        def work(batches: Batches) -> Iterator[dict[str, np.ndarray]]:
+            for table in map(pa.table, batches):
+                yield {"total": statistic(from_unwrapped(table, "x", width), table["y"].to_numpy())}
+
+        plain = self.frame.select(F.col("label").cast("long").alias("y"), *unwrap(F.col("features"), "x"))
+        return summed(plain, self.partitions, work)["total"]
+
+
+def make_examples(rows: Rows, source: Source, branch: Branch, terms: int, class_rows: np.ndarray) -> Examples:
+    view, shaper = branch.view, branch.shaper
+
+    def vectorise(batches: Batches) -> Batches:
+        for batch in batches:
+            for views, y in labelled_batches(source, pa.table(batch), [view]):
+                features = to_vectors(shaper.apply(views.counts[view]))
+                yield pa.record_batch([y.astype(np.float64), features], names=_EXAMPLE.names)
+
+    no_rows = shaper.apply(SparseRows(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), terms))
+    frame = rows.frame.mapInArrow(vectorise, _EXAMPLE)
+    is_sparse = isinstance(no_rows, SparseRows)
+    return Examples(frame, rows.partitions, int(class_rows.sum()), len(class_rows), no_rows.shape[1], is_sparse)
+
+
+def fit_nb(examples: Examples, settings: kinds.NbSettings, seed: int) -> Scorer:
+    is_multinomial = settings.distribution == "multinomial" and examples.is_sparse
+    if not is_multinomial:
+        require_narrow(examples.width, "Gaussian nb")
+    model_type = "multinomial" if is_multinomial else "gaussian"
+    return export.naive_bayes(NaiveBayes(smoothing=settings.smoothing, modelType=model_type).fit(examples.frame))
+
+
+def fit_svm(examples: Examples, settings: kinds.SvmSettings, seed: int) -> Linear:
+    # MLlib has the plain hinge, which needs about twice the cost of the squared one that tasks use.
+    machine = LinearSVC(regParam=1 / (2 * settings.cost * examples.rows), **_descent(settings.iterations))
+    frame = _with_ballast(examples)
+
+    def against_the_rest(label: int) -> Any:
+        return machine.fit(frame.withColumn("label", (F.col("label") == label).cast("double")))
+
+    with ThreadPoolExecutor() as threads:
+        labels = [1] if examples.classes == 2 else range(examples.classes)
+        return export.linear_svcs(list(threads.map(against_the_rest, labels)))
+
+
+def fit_logistic(examples: Examples, settings: kinds.LogisticSettings, seed: int) -> Linear:
+    regression = LogisticRegression(regParam=1 / (settings.cost * examples.rows), **_descent(settings.iterations))
+    return export.logistic_regression(regression.fit(_with_ballast(examples)))
+
+
+def fit_rpart(examples: Examples, settings: kinds.RpartSettings, seed: int) -> Scorer:
+    require_narrow(examples.width, "MLlib's rpart")
+    grower = DecisionTreeClassifier(maxDepth=settings.max_depth, minInstancesPerNode=settings.min_leaf, seed=seed)
+    tree = export.decision_tree(grower.fit(examples.frame), examples.classes)
+    return rpart.prune(tree.with_leaf_counts(examples.total(tree.leaf_counts)), settings.cp)
+
+
+def fit_nnet(examples: Examples, settings: kinds.NnetSettings, seed: int) -> Scorer:
+    require_narrow(examples.width, "MLlib's nnet")
+    layers = [examples.width, settings.hidden, examples.classes]
+    network = MultilayerPerceptronClassifier(layers=layers, maxIter=settings.iterations, seed=seed, blockSize=512)
+    return export.perceptron(network.fit(examples.frame))
+
+
+def fit_lda(examples: Examples, settings: kinds.LdaSettings, seed: int) -> Linear:
+    classes = examples.classes
+    return lda.solve(examples.total(lambda x, y: lda.moments(x, y, classes)), classes, settings)
+
+
+def _descent(iterations: int) -> dict[str, Any]:
+    return {"maxIter": iterations, "standardization": False, "weightCol": "weight"}
+
+
+def _with_ballast(examples: Examples) -> DataFrame:
+    """Add one row that is huge in every feature and weighs almost nothing.
+
+    MLlib's linear solvers always divide each feature by its deviation. That inflates rare terms, and
+    takes hundreds of iterations to undo. This row gives every feature a deviation of about 1, while its
+    own pull on the gradient is 1 / _BALLAST.
+    """
+    ballast = [(0.0, DenseVector(np.full(examples.width, _BALLAST)), examples.rows / _BALLAST**2)]
+    schema = StructType([*_EXAMPLE.fields, StructField("weight", DoubleType())])
+    row = examples.frame.sparkSession.createDataFrame(ballast, schema).coalesce(1)
+    return examples.frame.withColumn("weight", F.lit(1.0)).union(row)
+
+
+class ClusterFit(NamedTuple):
+    fit: Callable[[Examples, Any, int], Scorer]
+    engine: str
+
+
+_CLUSTER_FITS = {
+    "nb": ClusterFit(fit_nb, "mllib"),
+    "svm": ClusterFit(fit_svm, "mllib"),
+    "logistic": ClusterFit(fit_logistic, "mllib"),
+    "rpart": ClusterFit(fit_rpart, "mllib"),
+    "nnet": ClusterFit(fit_nnet, "mllib"),
+    "lda": ClusterFit(fit_lda, "tasks"),
+}
+
+
+def cluster_fit(settings: kinds.LearnerSettings) -> ClusterFit | None:
+    """How to fit this learner on every row, or None if it learns from a sample, in one task."""
+    if settings.max_rows or (settings.kind == "svm" and not settings.is_linear):
+        return None
+    return _CLUSTER_FITS.get(settings.kind)

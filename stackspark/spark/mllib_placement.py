@@ -1,0 +1,113 @@
+"""Placement `mllib`: each fit spans the cluster, and the fits run at the same time."""
+
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from stackspark.errors import InputError
+from stackspark.learners.features import SAMPLE_ROWS, add_term_statistics
+from stackspark.learners.fitting import Fitted
+from stackspark.model.base_level import Branch, Part, gather
+from stackspark.model.base_training import BranchPlan, fit_branch
+from stackspark.progress import log
+from stackspark.spark.base_run import BaseResult, BaseRun
+from stackspark.spark.distribute import Batches, gathered, in_tasks, summed
+from stackspark.spark.held_out import ROW_ORDER, HeldOut, labelled_batches
+from stackspark.spark.mllib_fits import Examples, cluster_fit, make_examples
+from stackspark.spark.rows import MEGABYTE, cached
+from stackspark.spark.sources import Source
+from stackspark.spark.splits import task_load
+
+_SAMPLE_MARGIN = 1.1  # a hash draws only about the rows asked for; the exact sample is cut from those
+
+
+def fit_on_cluster(run: BaseRun) -> BaseResult:
+    with run.rows.spread() as rows:
+        run = replace(run, rows=rows)
+        is_held_out = run.splits.fold == run.splits.held_out[0]
+        kept = replace(rows, frame=rows.frame.where(~is_held_out))
+        branches = _fit_branches(replace(run, rows=kept, checkpoints=run.checkpoints.given("held out")))
+        held_out = gathered(rows.frame.where(is_held_out), partial(_score, run.source, branches))
+        return BaseResult(_fit_branches(run) if run.splits.refit else branches, [held_out])
+
+
+def _fit_branches(run: BaseRun) -> list[Branch]:
+    statistics = run.checkpoints.stage("statistics", lambda: _count_terms(run))
+    class_rows = next(iter(statistics.values()))[:, -1]
+    if not class_rows.all():
+        label = list(run.rows.counts)[class_rows.argmin()]
+        raise InputError(f"every review of the class {label!r} was held out; add some, or use placement=tasks")
+    sampled = [plan._replace(learners={n: it for n, it in plan.learners.items() if not cluster_fit(it)}) for plan in run.plans]
+    branches = run.checkpoints.given(sampled).stage("features", lambda: _fit_on_sample(run, sampled, statistics))
+    with ExitStack() as caches, ThreadPoolExecutor(len(run.settings.learners) * 2) as threads:
+        fits = []
+        for plan, branch in zip(run.plans, branches, strict=True):
+            names = [name for name, learner in plan.learners.items() if cluster_fit(learner)]
+            width = statistics[branch.view].shape[1] - 1
+            examples = make_examples(run.rows, run.source, branch, width, class_rows)
+            if len(names) > 1:
+                caches.enter_context(cached(examples.frame))
+            fits.append([threads.submit(_fit_part, run, plan, branch, name, examples) for name in names])
+        return [
+            replace(branch, parts=[*branch.parts, *(fit.result() for fit in own)])
+            for branch, own in zip(branches, fits, strict=True)
+        ]
+
+
+def _fit_part(run: BaseRun, plan: BranchPlan, branch: Branch, name: str, examples: Examples) -> Part:
+    learner = plan.learners[name]
+
+    def fit() -> Fitted:
+        started, method = time.perf_counter(), cluster_fit(learner)
+        assert method is not None
+        scorer = method.fit(examples, learner, run.settings.seed)
+        seconds = time.perf_counter() - started
+        log.info("  %s learnt from the %s of %s rows in %.0f s", name, branch.view, f"{examples.rows:,}", seconds)
+        return Fitted(scorer, np.ones(examples.classes, bool), examples.rows, method.engine, seconds)
+
+    return plan.part(name, run.checkpoints.given(branch.shaper, learner).stage(f"{name}-{branch.view}", fit))
+
+
+def _count_terms(run: BaseRun) -> dict[str, np.ndarray]:
+    source, classes = run.source, len(run.rows.counts)
+
+    def count(batches: Batches) -> Iterator[dict[str, np.ndarray]]:
+        totals: dict[str, np.ndarray] = {}
+        for batch in batches:
+            for views, y in labelled_batches(source, pa.table(batch), source.view_names):
+                for view, counts in views.counts.items():
+                    if view not in totals:
+                        totals[view] = np.zeros((classes, counts.width + 1), np.int64)
+                    add_term_statistics(totals[view], counts, y)
+        yield totals
+
+    if statistics := summed(run.rows.frame, run.rows.partitions, count):
+        return statistics
+    raise InputError("every review was held out, since they are all alike; add some that differ")
+
+
+def _fit_on_sample(run: BaseRun, plans: Sequence[BranchPlan], statistics: dict[str, np.ndarray]) -> list[Branch]:
+    """Fit every shaper, and the learners that take a bounded sample."""
+    source, classes, seed = run.source, len(run.rows.counts), run.settings.seed
+    rows = int(next(iter(statistics.values()))[:, -1].sum())
+    wanted = max([SAMPLE_ROWS, *(it.max_rows or rows for plan in plans for it in plan.learners.values())])
+    affordable = run.settings.task_budget_mb * MEGABYTE / task_load(run.rows)
+    sample = run.rows.sample(min(_SAMPLE_MARGIN * wanted / rows, affordable))
+
+    def work(own: Sequence[BranchPlan], table: pa.Table) -> Iterator[Branch]:
+        batches = list(labelled_batches(source, table.sort_by(ROW_ORDER), [plan.input.view for plan in own]))
+        return (fit_branch(plan, batches, classes, seed, statistics[plan.input.view]) for plan in own)
+
+    return in_tasks(sample.sparkSession, run.rows.slots, plans, work, sample)
+
+
+def _score(source: Source, branches: Sequence[Branch], batches: Batches) -> Iterator[HeldOut]:
+    for table in (pa.table(batch) for batch in batches if len(batch)):
+        views = source.views(table, source.view_names)
+        yield HeldOut.of(table, [gather(branches, it) for _, it in views])

@@ -1,0 +1,80 @@
+"""Spark ML's `write()` and `load()` for our models, on top of our own crash-safe files."""
+
+import json
+import os
+from functools import cache
+from typing import Any, Self
+
+import pyarrow as pa
+from pyspark.ml import Model
+from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
+
+from stackspark.errors import ModelError
+from stackspark.model import files
+from stackspark.spark.folders import open_folder
+from stackspark.spark.training import Record
+
+SUMMARY, META_ROWS = "training.json", "meta.parquet"
+
+
+class SavedModel(Model, MLWritable, MLReadable):
+    """A fitted stage: something storable, its params, and perhaps the record of its training."""
+
+    def __init__(self, fitted: Any, record: Record | None = None) -> None:
+        super().__init__()
+        self.fitted, self.record = fitted, record
+
+    def write(self) -> "ModelWriter":
+        return ModelWriter(self)
+
+    @classmethod
+    def read(cls) -> MLReader[Self]:
+        return ModelReader(cls)
+
+
+class ModelWriter(MLWriter):
+    def __init__(self, model: SavedModel) -> None:
+        super().__init__()
+        self._model = model
+        self._attachments: dict[str, str | pa.Table] = {}
+        self.written_to = ""  # the new generation's folder, once saved
+
+    def attach(self, name: str, text: str) -> Self:
+        """Save one more text file beside the model."""
+        self._attachments[name] = text
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        # Not `saveImpl`: to overwrite, Spark's own `save` would first delete the old model.
+        model, folder = self._model, open_folder(self.sparkSession, path)
+        files.check_destination(folder, self.shouldOverwrite)
+        if model.record:
+            self._attachments[SUMMARY] = json.dumps(model.record.summary, indent=2, ensure_ascii=False)
+            self._attachments[META_ROWS] = model.record.meta_table()
+        params = {param.name: value for param, value in model.extractParamMap().items()}
+        content = {"class": _class_path(type(model)), "uid": model.uid, "params": params, "fitted": model.fitted}
+        content["has_record"] = model.record is not None
+        self.written_to = f"{folder.path}/{files.save(folder, content, self._attachments)}"
+        folder.write_text(files.SPARK_METADATA, json.dumps({"class": content["class"]}))
+
+
+class ModelReader(MLReader):
+    def __init__(self, model_class: type[SavedModel]) -> None:
+        super().__init__()
+        self._class = model_class
+
+    def load(self, path: str | os.PathLike[str]) -> SavedModel:
+        saved = files.read(open_folder(self.sparkSession, path))
+        content = saved.content
+        if content["class"] != _class_path(self._class):
+            raise ModelError(f"{path} holds a {content['class']}; load it with that class")
+        record = None
+        if content["has_record"]:
+            record = Record(saved.read_json(SUMMARY), cache(lambda: saved.read_table(META_ROWS)))
+        model = self._class(content["fitted"], record)._resetUid(content["uid"])
+        return model._set(**content["params"])
+
+
+def _class_path(model_class: type) -> str:
+    """The public name, which stays valid if the class moves between modules."""
+    return f"stackspark.{model_class.__name__}"

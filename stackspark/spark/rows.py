@@ -1,0 +1,152 @@
+"""The training rows: read once, counted, checked, and given hashes that no partitioning can change."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from pyspark import StorageLevel
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import BooleanType, FractionalType, IntegralType, StringType
+
+from stackspark.errors import InputError
+from stackspark.model.stack import Label
+from stackspark.progress import log
+from stackspark.settings import Settings
+from stackspark.spark.columns import column, find_field
+from stackspark.spark.distribute import count_slots
+from stackspark.spark.sources import Payload
+
+MAX_CLASSES = 100
+HASH_RANGE = 2**62
+MEGABYTE = 1_000_000
+
+_PARTITION_BYTES = 32 * MEGABYTE
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`frame` holds the payload, and:
+
+    key    what the user can join on
+    y      the class, from 0
+    group  a hash that decides the fold: the same for copies of a text, or within the user's group
+    draw   a hash of the text that decides samples and the order of rows
+    """
+
+    frame: DataFrame
+    counts: dict[Label, int]
+    left_out: int
+    size: int
+    digest: str
+    partitions: int
+    slots: int
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def wanted_partitions(self) -> int:
+        """Full waves of tasks, none too large."""
+        return math.ceil(max(self.size, 1) / _PARTITION_BYTES / self.slots) * self.slots
+
+    def sample(self, share: float) -> DataFrame:
+        return self.frame if share >= 1 else self.frame.where(F.col("draw") < int(share * HASH_RANGE))
+
+    @contextmanager
+    def spread(self) -> Iterator["Rows"]:
+        """The same rows, cached in even partitions whose content and order depend on the rows alone."""
+        even = self.frame.repartition(self.wanted_partitions, "draw").sortWithinPartitions("draw", "y")
+        with cached(even) as frame:
+            yield replace(self, frame=frame, partitions=self.wanted_partitions)
+
+
+@contextmanager
+def cached(frame: DataFrame, level: StorageLevel = StorageLevel.MEMORY_AND_DISK) -> Iterator[DataFrame]:
+    try:
+        yield frame.persist(level)
+    finally:
+        frame.unpersist()
+
+
+def label_column(frame: DataFrame, name: str) -> Column:
+    """The labels, with null for a blank or NaN one."""
+    field = find_field(frame, name, "labelCol")
+    label = column(field.name)
+    match field.dataType:
+        case StringType():
+            return F.when(F.trim(label) != "", label)
+        case FractionalType():
+            return F.when(~F.isnan(label.cast("double")), label.cast("double"))
+        case IntegralType() | BooleanType():
+            return label
+    raise InputError(f"labels must be text, numbers or booleans; {name!r} is {field.dataType.simpleString()}")
+
+
+def label_index(label: Column, labels: list[Label]) -> Column:
+    """Each label's place in `labels`, or -1."""
+    return F.array_position(F.array(*map(F.lit, labels)), label) - 1
+
+
+@contextmanager
+def read_rows(
+    frame: DataFrame, payload: Payload, label: Column, seed: int, group: Column | None, key: Column | None
+) -> Iterator[Rows]:
+    def hashed(value: Column, purpose: str) -> Column:
+        return F.pmod(F.xxhash64(F.lit(f"{purpose} {seed}"), value), F.lit(HASH_RANGE))
+
+    selected = frame.select(
+        *(expression.alias(name) for name, expression in payload.columns.items()),
+        label.alias("label"),
+        payload.size.alias("size"),
+        payload.fingerprint.alias("fingerprint"),
+        (payload.key if key is None else key).alias("key"),
+        hashed(payload.key, "draw").alias("draw"),
+        (F.lit(None).cast("long") if group is None else F.when(group.isNotNull(), F.xxhash64(group))).alias("group"),
+    )
+    with cached(selected) as stored:
+        usable = F.col("fingerprint").isNotNull() & F.col("label").isNotNull()
+        group_hash = hashed(F.coalesce("group", "fingerprint"), "group")
+        census = (
+            stored.withColumn("partition", F.spark_partition_id())
+            .groupBy(F.when(usable, F.col("label")).alias("label"))
+            .agg(
+                F.count("*").alias("rows"),
+                F.sum("size").alias("size"),
+                F.sum(F.xxhash64("draw", "key", group_hash).cast("decimal(38,0)")).alias("digest"),
+                F.max("partition").alias("partition"),
+            )
+            .coalesce(1)
+            .head(MAX_CLASSES + 2)
+        )
+        classes = sorted((it for it in census if it.label is not None), key=lambda it: it.label)
+        counts = {it.label: it.rows for it in classes}
+        if not counts:
+            raise InputError("there are no rows with both a review and a label to learn from")
+        if left_out := sum(it.rows for it in census if it.label is None):
+            log.info("Left out %s rows with no review or no label", f"{left_out:,}")
+        y = label_index(F.col("label"), list(counts))
+        yield Rows(
+            stored.where(usable).select(*payload.columns, "key", y.alias("y"), group_hash.alias("group"), "draw"),
+            counts,
+            left_out,
+            size=int(sum(it.size for it in classes)),
+            digest=repr([(it.label, it.rows, str(it.digest)) for it in classes]),
+            partitions=max(it.partition for it in census) + 1,
+            slots=count_slots(frame.sparkSession),
+        )
+
+
+def check_classes(counts: dict[Label, int], settings: Settings) -> None:
+    if len(counts) > MAX_CLASSES:
+        raise InputError(f"there are more than {MAX_CLASSES} different labels; is that the right label column?")
+    if len(counts) < 2:
+        raise InputError(f"every review has the label {next(iter(counts))!r}; training needs at least two classes")
+    rarest = min(counts, key=lambda label: counts[label])
+    if counts[rarest] < settings.folds:
+        raise InputError(
+            f"the class {rarest!r} has {counts[rarest]} review(s), too few for {settings.folds} folds; "
+            "add reviews, leave that class out, or lower the setting folds"
+        )

@@ -1,0 +1,80 @@
+"""From text to sentiment in one Spark ML stage."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from pyspark.ml import Estimator
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import Column, DataFrame
+
+from stackspark.model.predictor import Predictor
+from stackspark.model.stack import Label
+from stackspark.progress import Stopwatch
+from stackspark.spark.params import StackParams, text_param
+from stackspark.spark.sources import TextSource, as_reviews, review_column, text_payload
+from stackspark.spark.splits import choose_placement
+from stackspark.spark.stack_model import StackModel, probability_udf
+from stackspark.spark.training import train_stack
+from stackspark.spark.vocabulary import fit_vectoriser, make_tokeniser
+
+
+class _SentimentParams(StackParams):
+    textCol = text_param("textCol", "the reviews: text, or an array of tokens")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(textCol="text")
+
+    def getTextCol(self) -> str:
+        return self.getOrDefault(self.textCol)
+
+
+class SentimentStack(Estimator["SentimentStackModel"], _SentimentParams, DefaultParamsReadable, DefaultParamsWritable):
+    """ReviewVectoriser and StackingClassifier, fused so that views never cross into the JVM unless MLlib needs them.
+
+    >>> model = SentimentStack(textCol="text", labelCol="label", settings={"seed": 1}).fit(reviews)
+    """
+
+    def __init__(
+        self,
+        *,
+        textCol: str | None = None,
+        labelCol: str | None = None,
+        preset: str | None = None,
+        settings: dict[str, Any] | None = None,
+        **params: Any,
+    ) -> None:
+        super().__init__()
+        self.setParams(textCol=textCol, labelCol=labelCol, preset=preset, settings=settings, **params)
+
+    def _fit(self, dataset: DataFrame) -> "SentimentStackModel":
+        settings, stopwatch = self.resolve_settings(), Stopwatch()
+        tokeniser = make_tokeniser(settings.text)
+        payload = text_payload(dataset, self.getTextCol(), "textCol", tokeniser)
+        with ExitStack() as caches:
+            with stopwatch.stage("reading the reviews"):
+                rows = caches.enter_context(self._training_rows(dataset, payload, settings))
+            placement = choose_placement(rows, settings)
+            checkpoints = self._checkpoints(rows, settings).given(tokeniser, settings.views)
+            with stopwatch.stage("counting the vocabulary"):
+                vectoriser = checkpoints.stage("vocabulary", lambda: fit_vectoriser(rows, tokeniser, settings.views))
+            source = TextSource(vectoriser)
+            stack, record = train_stack(rows, source, settings, placement, checkpoints, stopwatch)
+        return self._copyValues(SentimentStackModel(Predictor(vectoriser, stack), record))
+
+
+class SentimentStackModel(StackModel, _SentimentParams):
+    """Adds prediction, predictedLabel, probability and rawPrediction, in a single pass through Python."""
+
+    fitted: Predictor
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.fitted.labels
+
+    def probabilities(self, frame: DataFrame) -> Column:
+        return self.probabilities_of(review_column(frame, self.getTextCol(), "textCol"))
+
+    def probabilities_of(self, review: Column) -> Column:
+        predictor = self.fitted
+        return probability_udf(lambda values: predictor.probabilities(as_reviews(values.tolist())))(review)

@@ -1,0 +1,59 @@
+"""Count the vocabulary across the cluster, on a sample of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from pyspark.ml.feature import StopWordsRemover
+
+from stackspark.settings.text import TextSettings
+from stackspark.spark.distribute import Batches, shuffled
+from stackspark.spark.rows import MEGABYTE, Rows
+from stackspark.spark.sources import REVIEW, as_reviews
+from stackspark.text import counting
+from stackspark.text.languages import choose_stop_words
+from stackspark.text.vectoriser import Tokeniser, Vectoriser, common_terms, counted_terms
+from stackspark.text.vocabulary import HashedTerms, Vocabulary
+
+_SHARDS = 8  # each is a range of keys, merged and capped by one task
+
+
+def make_tokeniser(settings: TextSettings) -> Tokeniser:
+    """The stop list is Spark's, and is kept in the model, so that scoring needs no Spark."""
+    if settings.stop_words == "keep":
+        return Tokeniser(settings)
+    return Tokeniser(settings, choose_stop_words(StopWordsRemover.loadDefaultStopWords(settings.language), settings))
+
+
+def fit_vectoriser(rows: Rows, tokeniser: Tokeniser, views: Sequence[str]) -> Vectoriser:
+    settings = tokeniser.settings
+    counted = [view for view in views if settings.terms(view).terms == "counted"]
+    vocabularies: dict[str, Vocabulary] = {view: HashedTerms(settings.terms(view).max_terms) for view in views}
+    if counted:
+        vocabularies |= _count(rows, tokeniser, counted)
+    return Vectoriser(tokeniser, vocabularies)
+
+
+def _count(rows: Rows, tokeniser: Tokeniser, views: list[str]) -> dict[str, Vocabulary]:
+    settings = tokeniser.settings
+    share = min(1, settings.vocabulary_sample_mb * MEGABYTE / max(rows.size, 1))
+    reviews = round(rows.total * share)
+
+    def tally(batches: Batches) -> Iterator[tuple[int, Any]]:
+        parts = [tokeniser.tally(as_reviews(batch[REVIEW].to_pylist()), views) for batch in batches]
+        for view in views:
+            counts = counting.merge(part.pop(view) for part in parts)
+            edges = np.searchsorted(counts, np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS))
+            for shard, piece in enumerate(np.split(counts, edges)):
+                yield views.index(view) * _SHARDS + shard, (view, piece)
+
+    def merge(pieces: list[tuple[str, counting.Tally]]) -> tuple[str, counting.Tally]:
+        view = pieces[0][0]
+        return view, common_terms(counting.merge(piece for _, piece in pieces), settings.terms(view), reviews)
+
+    sample = rows.sample(share).select(REVIEW)
+    if rows.partitions < rows.slots:
+        sample = sample.repartition(rows.slots)
+    shards = shuffled(sample, tally, merge)
+    tallies = {view: np.concatenate([piece for name, piece in shards if name == view]) for view in views}
+    return {view: counted_terms(tallies[view], settings.terms(view), reviews, view) for view in views}
