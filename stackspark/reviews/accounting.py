@@ -15,6 +15,7 @@ from stackspark.reviews.tally import Count
 
 NO_TEXT, MALFORMED_RECORD = "no_text", "malformed"
 REASONS = (NO_TEXT, NO_LABEL, THREE_STARS, OUT_OF_RANGE, MALFORMED_RECORD)
+MOST_LINES_MALFORMED = 50  # a longer malformed record is likely to be many
 # With this many undecodable reviews, and this share of them, the encoding is wrong.
 UNDECODABLE_ROWS, UNDECODABLE_SHARE = 20, 0.01
 
@@ -73,13 +74,21 @@ def check_parsing(counts: Sequence[Count], options: ReadOptions) -> None:
     """Refuse a dump of which too much could not be parsed or decoded."""
     read = sum(count.records for count in counts)
     for count in counts:
-        if count.example and count.records > options.max_malformed * read:
-            file, record = count.example
-            kept_in = options.malformed_output
+        if count.example is None:
+            continue
+        line_breaks, file, record = count.example
+        if line_breaks > max(MOST_LINES_MALFORMED, options.max_malformed * read):
             raise InputError(
-                f"{count.records:,} of {read:,} records are malformed, more than {options.max_malformed * 100:g}%. "
-                f"One in {shown(unquote(file))} has the wrong syntax or number of fields: {record.strip()!r}. "
-                + (f"All are in {kept_in}. " if kept_in else "--malformed-output DIR saves them all. ")
+                f"{shown(unquote(file))} has a malformed record of {line_breaks:,} lines, as when a quote "
+                f"is never closed: {record!r}. Correct it."
+            )
+        if count.records > options.max_malformed * read:
+            saved = options.malformed_output
+            raise InputError(
+                f"{count.records:,} of {read:,} records are malformed, which is more than "
+                f"{options.max_malformed * 100:g}%. One in {shown(unquote(file))} has the wrong syntax "
+                f"or number of fields: {record.strip()!r}. "
+                + (f"All are in {saved}. " if saved else "--malformed-output DIR saves them all. ")
                 + "Correct them, or raise --max-malformed."
             )
     undecodable = sum(count.undecodable for count in counts)

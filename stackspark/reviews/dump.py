@@ -36,7 +36,7 @@ class Dump:
     def __init__(
         self, spark: SparkSession, inputs: Sequence[str], parts: list[Part], options: ReadOptions
     ) -> None:
-        self._spark, self._inputs, self._parts, self._options = spark, inputs, parts, options
+        self._spark, self._inputs, self.parts, self._options = spark, inputs, parts, options
         self._labelled = parts[0].label_column is not None
         self._frames: dict[Purpose, DataFrame] = {}
         self._staged: list[DataFrame] = []
@@ -49,7 +49,7 @@ class Dump:
     @property
     def text(self) -> Column:
         """The review in each row of `records`."""
-        by_column = {part.text_column.lower(): part for part in self._parts}
+        by_column = {part.text_column.lower(): part for part in self.parts}
         return F.coalesce(*(part.text(self._spark) for part in by_column.values()))
 
     def reviews(self) -> DataFrame:
@@ -76,9 +76,9 @@ class Dump:
         """Like `reviews`, without counting first: the job that reads the rows also checks them."""
         frame, scale = self._frame(Purpose.ONE_PASS), Scale.of(self._options)
         labelling: labels.Labelling = labels.Ratings(scale)
-        if not labels.surely_ratings(self._parts, self._options):
+        if not labels.surely_ratings(self.parts, self._options):
             counts = self._tally(frame.limit(one_pass.SAMPLE_RECORDS))
-            labelling = labels.choose_labelling(self._parts, counts, self._options)
+            labelling = labels.choose_labelling(self.parts, counts, self._options)
         return self._reviews(one_pass.guarded(frame, labelling, self._options), labelling)
 
     @cached_property
@@ -91,8 +91,8 @@ class Dump:
         if side_output:
             write_malformed(frame, side_output)
         check_parsing(counts, self._options)
-        labelling = labels.choose_labelling(self._parts, counts, self._options) if self._labelled else None
-        accounting = account(self._parts, counts, labelling)
+        labelling = labels.choose_labelling(self.parts, counts, self._options) if self._labelled else None
+        accounting = account(self.parts, counts, labelling)
         check_usable(accounting)
         return replace(accounting, malformed_output=side_output), labelling
 
@@ -107,7 +107,7 @@ class Dump:
     def _frame(self, purpose: Purpose) -> DataFrame:
         if purpose not in self._frames:
             with explained(", ".join(self._inputs)):
-                self._frames[purpose] = union_by_name([self._read(part, purpose) for part in self._parts])
+                self._frames[purpose] = union_by_name([self._read(part, purpose) for part in self.parts])
         return self._frames[purpose]
 
     def _read(self, part: Part, purpose: Purpose) -> DataFrame:
@@ -119,9 +119,9 @@ class Dump:
     def _reviews(self, frame: DataFrame, labelling: labels.Labelling | None) -> DataFrame:
         if labelling is None:
             raise ValueError("This dump was opened with labelled=False, so it has no rows to train on.")
-        used = {part.text_column for part in self._parts} | set(INTERNAL)
+        used = {part.text_column for part in self.parts} | set(INTERNAL)
         used |= {
-            part.label_column or "" for part in self._parts if (part.label_column or "").lower() == "label"
+            part.label_column or "" for part in self.parts if (part.label_column or "").lower() == "label"
         }
         others = [name for name in frame.columns if name not in used]
         renamed = unused_names(others, taken=("text", "label"))
@@ -153,7 +153,7 @@ def read_reviews(
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     settings = ReadOptions(**options)
     dump = open_dump(spark, paths, settings)
-    if one_pass.suits(dump._parts, settings):
+    if one_pass.suits(dump.parts, settings):
         return dump.reviews_in_one_pass()
     accounting = dump.accounting()
     level = logging.WARNING if accounting.left_out["malformed"] else logging.INFO

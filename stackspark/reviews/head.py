@@ -13,7 +13,7 @@ from stackspark.reviews.failures import shown
 from stackspark.reviews.files import literal, suffix
 
 HEAD_LINES = 1000
-LINE_END_BYTES = 50_000  # of a longer line, this much is taken from each end
+LONGEST_LINE = 64_000  # in bytes; of a longer line, the two ends are taken
 ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
 
 PARQUET_MAGIC = b"PAR1"
@@ -49,7 +49,9 @@ class Head:
 
     @cached_property
     def text(self) -> str:
-        return self.data.decode(self.encoding, errors="replace").removeprefix("\ufeff")
+        # An incremental decoder holds back a last character that was cut in two.
+        decoder = codecs.getincrementaldecoder(self.encoding)(errors="replace")
+        return decoder.decode(self.data).removeprefix("\ufeff")
 
     @cached_property
     def lines(self) -> list[str]:
@@ -61,22 +63,30 @@ class Head:
 def read_head(spark: SparkSession, path: str, encoding: str | None) -> Head:
     # A JSON document may be one line of any length, so that is taken an object at a time.
     separator = "{" if suffix(path) == "json" else "\n"
-    line, end = "cast(value as binary)", LINE_END_BYTES
+    line = "cast(value as binary)"
     pieces = (
         spark.read.text(literal(path), lineSep=separator)
         .selectExpr(
-            f"if(length({line}) > {2 * end}, concat(substr({line}, 1, {end}), substr({line}, -{end})), {line})",
-            "octet_length(value)",
+            f"substr({line}, 1, {LONGEST_LINE})",
+            f"if(octet_length(value) > {LONGEST_LINE}, substr({line}, -{LONGEST_LINE // 2}), null)",
             "_metadata.file_size",
         )
         .take(HEAD_LINES)
     )
-    data = separator.encode().join(piece[0] for piece in pieces)
+    data = separator.encode().join(_shortened(start, end) if end else start for start, end, _ in pieces)
     for magic, meaning in UNREADABLE.items():
         if re.match(magic, data):
             raise InputError(f"{shown(path)} is {meaning}.")
-    complete = len(pieces) < HEAD_LINES and all(len(piece[0]) == piece[1] for piece in pieces)
+    complete = len(pieces) < HEAD_LINES and not any(end for _, end, _ in pieces)
     return Head(path, data, pieces[0][2] if pieces else 0, complete, encoding)
+
+
+def _shortened(start: bytes, end: bytes) -> bytes:
+    """A very long line without its middle. Cutting at spaces leaves escapes and doubled quotes whole."""
+    if b"\r" in start:  # many lines, with old Mac line ends
+        return start
+    start = start[: LONGEST_LINE // 2]
+    return (start.rpartition(b" ")[0] or start) + end[max(end.find(b" "), 0) :]
 
 
 def _encoding_of(data: bytes) -> str:

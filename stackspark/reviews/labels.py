@@ -17,7 +17,7 @@ from stackspark.reviews.expressions import LABEL, stripped
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import Part
 from stackspark.reviews.ratings import HIGHEST, LOWEST, Scale, rating
-from stackspark.reviews.spellings import canonical_label, choose_spellings
+from stackspark.reviews.spellings import choose_spellings
 from stackspark.reviews.tally import MOST_VALUES, Count
 
 NO_LABEL, THREE_STARS, OUT_OF_RANGE = "no_label", "three_stars", "rating_out_of_range"
@@ -106,6 +106,11 @@ def choose_labelling(parts: Sequence[Part], counts: Sequence[Count], options: Re
     spellings = choose_spellings(count.value for count in valued if count.value)
     if len(set(spellings.values())) > MOST_LABELS:
         raise _too_many_values(name, MOST_LABELS)
+    if options.classes != 2 and ratings.total() == total and len(ratings) > options.classes:
+        raise InputError(
+            f"Column {name!r} is taken for labels, and has {len(ratings)}, not {options.classes}. "
+            "Drop --classes or, if they are ratings, give --cut-points."
+        )
     return OwnLabels(spellings, _label_type(parts, set(spellings.values())))
 
 
@@ -127,9 +132,9 @@ def _check_scale(name: str | None, ratings: Counter[float]) -> None:
     below = sum(n for value, n in ratings.items() if value < LOWEST and (value != 0 or not ratings[HIGHEST]))
     if (off := max(above, below)) >= max(OFF_SCALE_ROWS, OFF_SCALE_SHARE * ratings.total()):
         raise InputError(
-            f"Column {name!r} is not on a scale of 1 to 5: it runs from {min(ratings):g} to {max(ratings):g}, "
-            f"and {off:,} ratings are off it. Give the highest negative rating and the lowest positive one, "
-            "such as --cut-points 4,7."
+            f"Column {name!r} is not on a scale of 1 to 5: it runs from {min(ratings):g} to "
+            f"{max(ratings):g}, and {off:,} ratings are off it. Give the highest negative rating and "
+            "the lowest positive one, such as --cut-points 4,7."
         )
 
 
@@ -137,9 +142,11 @@ def _label_type(parts: Sequence[Part], labels: set[str]) -> T.DataType:
     """The column's own integer or boolean type, if every label has it."""
     kinds = {part.layout.columns[part.label_column or ""] for part in parts}
     kind = kinds.pop()
-    pattern = {True: r"-?[0-9]{1,18}", False: "true|false"}[isinstance(kind, T.IntegralType)]
-    fits = all(re.fullmatch(pattern, canonical_label(label)) for label in labels)
-    return kind if not kinds and fits and isinstance(kind, T.IntegralType | T.BooleanType) else T.StringType()
+    if isinstance(kind, T.IntegralType):
+        fits = all(re.fullmatch(r"-?[0-9]{1,18}", label) for label in labels)
+    else:
+        fits = isinstance(kind, T.BooleanType) and labels <= {"true", "false"}
+    return kind if fits and not kinds else T.StringType()
 
 
 def _named(part: Part, words: str) -> bool:

@@ -21,7 +21,9 @@ from stackspark.reviews.parts import NESTED_TYPES, is_table
 
 FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 NUMBER = r"^[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?\z"
-CSV_OPTIONS = {
+TIMESTAMPS = "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"  # Spark's default drops the microseconds
+CSV_OPTIONS: dict[str, bool | str] = {
+    "timestampFormat": TIMESTAMPS,
     "header": True,
     "escape": '"',
     "quoteAll": True,  # or a spreadsheet that splits at semicolons would start a cell inside a review
@@ -66,16 +68,19 @@ def write_scores(scored: DataFrame, output: str, *, format: str, overwrite: bool
     """Spark moves the files into place, and adds `_SUCCESS`, only once every task has succeeded."""
     if format == "csv":
         scored = scored.select(*map(_csv_cell, scored.schema)).toDF(*_csv_header(scored.columns))
-    # An empty folder, as `mkdir` leaves, is no reason to refuse.
-    empty = format != "table" and list_files(scored.sparkSession, literal(output)) == []
-    writer = scored.write.mode("overwrite" if overwrite else "append" if empty else "errorifexists")
+    mode = "overwrite" if overwrite else "errorifexists"
+    if format != "table" and list_files(scored.sparkSession, literal(output)) == []:
+        # An empty folder may be used. If a killed job left it, appending would commit that job's files too.
+        abandoned = list_files(scored.sparkSession, f"{literal(output)}/_temporary") is not None
+        mode = "overwrite" if abandoned else "append"
+    writer = scored.write.mode(mode)
     with _writing(output):
         if format == "table":
             writer.saveAsTable(output)
         elif format == "csv":
             writer.options(**CSV_OPTIONS).csv(output)
         elif format == "jsonl":
-            writer.json(output, ignoreNullFields=False)
+            writer.json(output, ignoreNullFields=False, timestampFormat=TIMESTAMPS)
         else:
             writer.parquet(output)
 
@@ -98,10 +103,12 @@ def write_malformed(frame: DataFrame, output: str) -> None:
 
 
 def _check_folder(spark: SparkSession, output: str, inputs: Sequence[str]) -> bool:
-    """Whether the folder has files. It may not touch an input, nor hold what Spark did not write."""
-    target = _resolved(output)
+    """Whether the folder has files. It may not touch an input."""
+    if not output.strip():
+        raise OutputError("The output path is empty. Name a folder.")
     with explained(output):
         existing = list_files(spark, literal(output)) or []
+    target = _resolved(output)
     for source in inputs:
         with explained(source):
             files = find_files(spark, source)[1]
@@ -111,12 +118,18 @@ def _check_folder(spark: SparkSession, output: str, inputs: Sequence[str]) -> bo
         overlap = any(_within(place, target) or _within(target, place) for place in places)
         if overlap or set(existing) & set(files or []):
             raise OutputError(f"{output} is, holds or lies inside the input {source}. Write somewhere else.")
-    if foreign := [file for file in existing if not SPARK_PART.search(file)]:
+    # A slip such as `--output . --overwrite` must not delete a folder of the user's own.
+    if existing and not any(_is_output(file, output) for file in existing):
         raise OutputError(
-            f"{output} exists already, and {shown(foreign[0])} is not output that --overwrite may replace. "
-            "Choose another folder."
+            f"{output} exists already, and holds files that --overwrite will not delete, such as "
+            f"{shown(existing[0])}. Choose another folder."
         )
     return bool(existing)
+
+
+def _is_output(file: str, output: str) -> bool:
+    """Whether the file is `output` itself, or a part that Spark wrote directly in it."""
+    return Path(SPARK_PART.sub("", file)).name == Path(output).name
 
 
 def _check_table(spark: SparkSession, name: str, inputs: Sequence[str]) -> bool:

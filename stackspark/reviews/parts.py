@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, SparkSession
@@ -13,8 +14,9 @@ from pyspark.sql import types as T
 from stackspark.errors import InputError
 from stackspark.reviews import names
 from stackspark.reviews.failures import explained, shown
-from stackspark.reviews.files import find_files, literal, suffix, without_notes
+from stackspark.reviews.files import find_files, list_files, literal, suffix, without_notes
 from stackspark.reviews.formats import columnar, plain_text
+from stackspark.reviews.formats.partitioned import with_partitions
 from stackspark.reviews.formats.registry import check_format, recognise
 from stackspark.reviews.head import PARQUET_MAGIC, read_head
 from stackspark.reviews.options import ReadOptions
@@ -93,7 +95,7 @@ def _layouts(spark: SparkSession, source: str, options: ReadOptions, labelled: b
         )
     files = without_notes(files)
     if options.format in (None, "aclimdb") and (tree := list(filter(plain_text.TREE_FILE.search, files))):
-        yield _tree(tree, options, labelled)
+        yield _tree(tree, options, labelled, whole_folders=pattern == literal(source) and len(files) > 1)
     elif options.format == "parquet" or (not options.format and {*map(suffix, files)} == {"parquet"}):
         yield _parquet(spark, pattern, files)
     else:
@@ -101,18 +103,26 @@ def _layouts(spark: SparkSession, source: str, options: ReadOptions, labelled: b
         for file in files:
             shards[re.sub(r"\d+", "", file)].append(file)
         for family in shards.values():
-            yield from _family_layouts(spark, family, options)
+            for layout, patterns, size in _family_layouts(spark, family, options):
+                below = patterns[0].rpartition(f"/{PurePosixPath(source).name}/")[2]
+                yield with_partitions(layout, f"/{below}"), patterns, size
 
 
-def _tree(files: list[str], options: ReadOptions, labelled: bool) -> Found:
+def _tree(files: list[str], options: ReadOptions, labelled: bool, whole_folders: bool) -> Found:
     if labelled:
         files = [file for file in files if f"/{plain_text.UNLABELLED_FOLDER}/" not in file]
         if not files:
             raise InputError("The reviews in unsup/ have no labels. Score them, and train on pos/ and neg/.")
-    return plain_text.tree(len(files), options), [literal(file) for file in files], 0
+    # Spark lists one folder far sooner than it checks 12,500 paths.
+    paths = sorted({file.rpartition("/")[0] for file in files}) if whole_folders else files
+    return plain_text.tree(len(files), options), [literal(path) for path in paths], 0
 
 
 def _parquet(spark: SparkSession, pattern: str, files: list[str]) -> Found:
+    if len(files) > 1 and list_files(spark, f"{pattern}/_delta_log"):
+        raise InputError(
+            f"{pattern} is a Delta table, whose files include deleted rows. Give its name in the catalog."
+        )
     partitioned = any(re.search(r"/[^/]+=[^/]*/", file) for file in files)
     patterns = [pattern] if partitioned else [literal(file) for file in files]
     return columnar.parquet(spark, patterns), patterns, 0

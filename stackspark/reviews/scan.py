@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pandas as pd
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -13,9 +14,6 @@ from pyspark.sql.types import DataType
 
 from stackspark.reviews.expressions import FILE, column, has_text, valid_utf8
 from stackspark.reviews.files import COMPRESSED
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SPREAD_FROM_BYTES = 4 << 20
 STORED_BYTES_A_PARTITION = 16 << 20
@@ -47,9 +45,11 @@ class Scan:
             frame = self.spark.read.load(self.patterns, **options)
         return frame.selectExpr("*", f"_metadata.file_path as {FILE}")
 
-    def lines(self, encoding: str, separator: str | None = None, *, whole: bool = False) -> DataFrame:
+    def lines(
+        self, encoding: str, separator: str | None = None, *, whole: bool = False, **options: Any
+    ) -> DataFrame:
         """The lines that are not blank, as `value`. With `whole`, a row is a file, blank or not."""
-        options: dict[str, Any] = {"wholetext": whole}
+        options |= {"wholetext": whole}
         if encoding.startswith("utf-16"):
             options |= {"encoding": java_charset(encoding), "lineSep": separator or "\n"}
         elif separator:
@@ -69,10 +69,9 @@ class Scan:
         if encoding == "utf-8":
             return valid_utf8(self.spark, raw)
 
-        def decode(values: "pd.Series") -> "pd.Series":
+        def decode(values: pd.Series) -> pd.Series:
             return values.map(lambda value: bytes(value).decode(encoding, "replace"), na_action="ignore")
 
-        decode.__annotations__ = {}  # pandas_udf cannot resolve hints that are imported only for mypy
         return F.pandas_udf(decode, "string")(raw.cast("binary"))  # type: ignore[call-overload]
 
     def spread(self, frame: DataFrame) -> DataFrame:

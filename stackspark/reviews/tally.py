@@ -24,13 +24,14 @@ class Count:
     star_label: str | None  # its class, should the column prove to hold ratings
     records: int
     undecodable: int  # how many have U+FFFD in their text
-    example: tuple[str, str] | None  # the file and the start of a malformed record
+    example: tuple[int, str, str] | None  # of the longest malformed record: line breaks, file and start
 
 
 def tally(frame: DataFrame, scale: Scale) -> list[Count]:
     """At most MOST_VALUES + 1 counts, however many records there are."""
     malformed, number = F.col(MALFORMED).isNotNull(), F.col("rating")
-    example = F.when(malformed, F.struct(FILE, F.substring(MALFORMED, 1, EXAMPLE_LENGTH)))
+    line_breaks = F.regexp_count(MALFORMED, F.lit(r"\n"))
+    example = F.when(malformed, F.struct(line_breaks, FILE, F.substring(MALFORMED, 1, EXAMPLE_LENGTH)))
     counts = (
         frame.groupBy(
             malformed.alias("malformed"),
@@ -40,7 +41,7 @@ def tally(frame: DataFrame, scale: Scale) -> list[Count]:
         .agg(
             F.count("*").alias("records"),
             F.count_if(F.col(TEXT).contains("\ufffd")).alias("undecodable"),
-            F.min(example).alias("example"),
+            F.max(example).alias("example"),
         )
         .withColumn("rating", rating())
         .select(

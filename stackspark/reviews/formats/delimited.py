@@ -5,21 +5,12 @@ from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType
 
-from stackspark.errors import InputError
 from stackspark.reviews.expressions import FILE, MALFORMED, column, has_text
-from stackspark.reviews.failures import shown
-from stackspark.reviews.files import suffix
-from stackspark.reviews.formats import dialect as dialects
-from stackspark.reviews.formats.dialect import Dialect, Row
-from stackspark.reviews.head import Head
-from stackspark.reviews.names import unused_names
-from stackspark.reviews.options import ReadOptions
+from stackspark.reviews.formats.dialect import Dialect
 from stackspark.reviews.scan import Layout, Scan, java_charset
 from stackspark.reviews.titles import without_rating
 
-MOST_COLUMNS = 2000
 CELLS, RAW, COUNT, FILLED = "cells", "raw", "count", "filled"
 PUNCTUATION = r'[\s\x00\ufeff"\\]'  # what two parsers may disagree on in a header
 
@@ -98,9 +89,7 @@ class Delimited(Layout):
         # RAW is null unless the record has too few fields, or too many.
         separator = re.escape(self.dialect.separator)
         count, filled = self._counted(F.regexp_replace(RAW, rf'(^|{separator}) *(?:"[^"]*+")++', "$1q"))
-        # Spark leaves an unclosed quote in the value, which then runs to the next record's opening quote.
-        swallowed = rf'(?s)^"[^"]*\n(?:[^"\n]*{separator})?"[^\s"{separator}]'
-        runs_on = F.exists(CELLS, lambda cell: cell.startswith('"') & cell.rlike(swallowed))
+        runs_on = self._swallows_records()
         return frame.select(
             CELLS,
             F.coalesce(RAW, F.array_join(CELLS, self.dialect.separator, "")).alias(RAW),
@@ -108,6 +97,16 @@ class Delimited(Layout):
             F.when(F.col(RAW).isNotNull(), filled).alias(FILLED),
             FILE,
         )
+
+    def _swallows_records(self) -> Column:
+        """Whether a quote was left open. Spark reports no such fault, but the cell shows it."""
+        separator = re.escape(self.dialect.separator)
+        # It keeps its own quote if it ran to one that opens a field of a later record...
+        to_next_quote = rf'^"[^"]*\n(?:[^"\n]*{separator})?"[^\s"{separator}]'
+        # ...and is lines that start like records if it ran to the end of the file.
+        record_start = rf"\n[\w.:/+-]{{0,40}}{separator}"
+        to_end = rf'^[^"\n]*+(?:(?:{record_start}[^"\n]*+){{3,}}+\s+|(?:{record_start}[^"\n]*+){{50,}}+)\z'
+        return F.exists(CELLS, lambda cell: cell.contains("\n") & cell.rlike(f"{to_next_quote}|{to_end}"))
 
 
 @dataclass(frozen=True)
@@ -123,71 +122,3 @@ class Zhang(Delimited):
             return super().text(spark, name)
         title = F.nullif(without_rating(column("title")), F.lit(""))
         return F.concat_ws(": ", title, column(name))
-
-
-def with_header(head: Head, options: ReadOptions) -> Layout | None:
-    """A table whose header names a text or label column."""
-    found = []
-    for dialect, rows in dialects.candidate_tables(head, _separators(options)):
-        if header := dialects.header_index(rows, options):
-            named, index = header
-            regular = dialects.is_regular(rows[index:])
-            # One usual name is weak evidence, since "review" or "text" may just be a word in a review.
-            if named == 2 or regular or (index == 0 and _declared(head, options)):
-                found.append(((named, regular, len(rows[index])), dialect, rows[: index + 1]))
-    return _headed(head, *max(found, key=lambda each: each[0])[1:]) if found else None
-
-
-def with_any_header(head: Head, options: ReadOptions) -> Layout | None:
-    """A table with unusual names, so that the user can be shown them."""
-    declared = _declared(head, options)
-    tables = dialects.candidate_tables(head, _separators(options))
-    for dialect, rows in tables:
-        if dialects.is_regular(rows) and (declared or dialect.separator == "\t"):
-            first = next(index for index, row in enumerate(rows) if len(row) == dialects.usual_width(rows))
-            return _headed(head, dialect, rows[: first + 1])
-    dialect, rows = max(tables, key=lambda table: len(table[1][0]) if table[1] else 0)
-    return _headed(head, dialect, rows[:1]) if declared and rows else None
-
-
-def without_header(head: Head, options: ReadOptions) -> Layout | None:
-    """A label before the review, as Zhang et al. have it, or after it, as UCI does."""
-    for dialect, rows in dialects.candidate_tables(head, _separators(options)):
-        width = dialects.usual_width(rows)
-        if width not in (2, 3) or not dialects.is_regular(rows):
-            continue
-        first, last = dialects.holds_labels(rows, 0), dialects.holds_labels(rows, width - 1)
-        if first and not last:
-            names = ["label", "text"] if width == 2 else ["label", "title", "text"]
-            kind, name = (Zhang, "zhang") if dialect.separator == "," else (Delimited, _name(dialect))
-        elif last and width == 2:
-            names, kind, name = ["text", "label"], Delimited, "uci" if dialect.separator == "\t" else "csv"
-        else:
-            continue
-        dialects.check_quotes(head, dialect)
-        return kind(name, head.encoding, dict.fromkeys(names, StringType()), dialect, ())
-    return None
-
-
-def _headed(head: Head, dialect: Dialect, top: list[Row]) -> Layout:
-    dialects.check_quotes(head, dialect)
-    header = [cell.strip() for cell in top[-1]]
-    if len(header) > MOST_COLUMNS:
-        raise InputError(f"{shown(head.path)} has more than {MOST_COLUMNS:,} columns. Export fewer.")
-    names = unused_names(cell or f"column_{number}" for number, cell in enumerate(header, 1))
-    top_rows = tuple(re.sub(PUNCTUATION, "", "".join(row), flags=re.ASCII) for row in top)
-    return Delimited(_name(dialect), head.encoding, dict.fromkeys(names, StringType()), dialect, top_rows)
-
-
-def _declared(head: Head, options: ReadOptions) -> bool:
-    return bool(options.format) or suffix(head.path) in ("csv", "tsv")
-
-
-def _separators(options: ReadOptions) -> tuple[str, ...]:
-    if options.format in ("tsv", "uci"):
-        return ("\t",)
-    return (",", ";", "|", "\t") if options.format else (",", "\t", ";", "|")
-
-
-def _name(dialect: Dialect) -> str:
-    return "tsv" if dialect.separator == "\t" else "csv"

@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from stackspark.errors import InputError
 from stackspark.reviews.failures import shown
@@ -14,6 +15,7 @@ from stackspark.reviews.options import ReadOptions
 
 MOST_ROWS_ABOVE_HEADER = 30
 LONGEST_NAME = 100
+NO_SEPARATOR = "\x1f"
 SHORT_LABEL = re.compile(r"\s*(-?\d{1,3}([.,]\d+)?|pos(itive)?|neg(ative)?|neutral)\s*", re.I)
 
 Row = list[str]
@@ -50,9 +52,15 @@ def header_index(rows: list[Row], options: ReadOptions) -> tuple[int, int] | Non
         label = matching(names, options.label, LABEL_NAMES) or matching(names, None, LABEL_NAMES)
         # A review that is the one word "Review" must not make a header of its row.
         is_data = any(SHORT_LABEL.fullmatch(cell) for cell in row) and not (text and label)
-        if (text or label) and not (is_data and index):
+        if index == 0:
+            is_data &= width <= 3 and any(cell.strip().isdigit() for cell in row)
+        if (text or label) and not is_data:
             scores.append((bool(text) + bool(label), len(row) >= width, sum(map(bool, row)), -index))
     return (max(scores)[0], -max(scores)[-1]) if scores else None
+
+
+def could_be_names(row: Row) -> bool:
+    return not any(len(cell) > LONGEST_NAME or SHORT_LABEL.fullmatch(cell) for cell in row)
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -71,11 +79,18 @@ def holds_labels(rows: list[Row], index: int) -> bool:
     return found[0] and sum(found) >= 0.9 * len(found)
 
 
+def one_column(head: Head, dialect: Dialect) -> Dialect:
+    """With nothing to separate, people leave commas unquoted, and quotes as they typed them."""
+    dialect = replace(dialect, separator=NO_SEPARATOR, padded=False)
+    return replace(dialect, escape=None) if _faults(head, dialect) else dialect
+
+
 def check_quotes(head: Head, dialect: Dialect) -> None:
     """Refuse a quote that is never closed, since it would swallow the records after it."""
-    if dialect.escape and (line := _unclosed_quote(head, dialect)):
+    running_on = [line for line, runs_on in _faults(head, dialect) if runs_on] if dialect.escape else []
+    if running_on:
         raise InputError(
-            f"{shown(head.path)} has a quote that opens on line {line} and is not closed. "
+            f"{shown(head.path)} has a quote that opens on line {running_on[0]} and is not closed. "
             'Put that field in quotes, and write each quote within it twice ("").'
         )
 
@@ -91,7 +106,7 @@ def _escape(head: Head, separator: str, padded: bool) -> str | None:
 
 
 def _quoted_tsv(head: Head) -> bool:
-    """Spreadsheets and pandas quote TSV as they do CSV. Amazon and UCI leave quotes as reviewers typed them."""
+    """Spreadsheets and pandas quote TSV as they do CSV. Amazon and UCI leave quotes as typed."""
     lines = [line.split("\t") for line in head.lines]
     fields = [field for line in lines for field in line]
     if not any(field.startswith('"') for field in fields):
@@ -100,11 +115,11 @@ def _quoted_tsv(head: Head) -> bool:
     if all(_faults(head, dialect) for dialect in dialects):
         return False
     # Where each line is a record already, quoting must open and close within a field.
-    whole = re.compile(r'[^"]*|"(?:[^"\\]++|""|\\"(?!$)|\\)*+"')
+    whole = re.compile(r'[^"]*|"(?:[^"]|"")*+"|"(?:[^"\\]|\\.)*+"')
     return len(set(map(len, lines))) > 1 or all(whole.fullmatch(field) for field in fields)
 
 
-def _reader(head: Head, dialect: Dialect, *, strict: bool) -> "csv.Reader":  # type: ignore[name-defined]
+def _reader(head: Head, dialect: Dialect, *, strict: bool) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), len(head.text)))
     return csv.reader(
         io.StringIO(head.text.replace("\0", " "), newline=""),
@@ -122,7 +137,8 @@ def _rows(head: Head, dialect: Dialect) -> list[Row]:
 
 def _faults(head: Head, dialect: Dialect) -> list[tuple[int, bool]]:
     """For each record that breaks the rules of quoting: its first line, and whether it runs on."""
-    reader, faults = _reader(head, dialect, strict=True), []
+    reader = _reader(head, dialect, strict=True)
+    faults: list[tuple[int, bool]] = []
     while True:
         first_line = reader.line_num + 1
         try:
@@ -132,7 +148,3 @@ def _faults(head: Head, dialect: Dialect) -> list[tuple[int, bool]]:
             at_end = "end of data" in str(error)
             if head.complete or not at_end:
                 faults.append((first_line, reader.line_num > first_line))
-
-
-def _unclosed_quote(head: Head, dialect: Dialect) -> int | None:
-    return next((line for line, runs_on in _faults(head, dialect) if runs_on), None)

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from stackspark.errors import InputError
@@ -25,9 +26,6 @@ from stackspark.reviews.formats.json_types import parse_object
 from stackspark.reviews.head import Head
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.scan import Layout, Scan
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 MOST_DOCUMENT_BYTES = 256 << 20
 ROWS_A_BATCH = 1000
@@ -112,9 +110,7 @@ def _parse_literal(line: str) -> dict[str, Any] | None:
 
 
 def _rewritten(texts: DataFrame, rewrite: Callable[[str, str], Iterable[str]]) -> DataFrame:
-    def rewrite_batches(batches: Iterator["pa.RecordBatch"]) -> Iterator["pa.RecordBatch"]:
-        import pyarrow as pa
-
+    def rewrite_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         rows = (
             {"value": line, FILE: row[FILE]}
             for batch in batches

@@ -92,11 +92,11 @@ class JsonLines(Layout):
 def json_lines(head: Head, options: ReadOptions) -> Layout | None:
     records = [json_types.parse_object(line) for line in head.lines]
     whole = [record for record in records if record]
-    # An indented document also has lines that are objects, but never at the margin.
-    at_margin = any(record and line.startswith("{") for record, line in zip(records, head.lines, strict=True))
+    # A document may also have an object on each line, but it opens with a bracket or an unclosed brace.
     opening = head.lines[0].strip()
+    in_document = opening.startswith("[") or opening.endswith(("[", "{"))
     if not whole or not (
-        options.format or records[0] or (at_margin and opening[0] in "{/#`" and opening != "{")
+        options.format or records[0] or (2 * len(whole) >= len(records) and not in_document)
     ):
         return None
     if len(head.lines) == 1 and wrapped_records(whole[0]) and not options.format:
@@ -131,5 +131,5 @@ def _fields(line: Column) -> Column:
 
 def _typed(name: str, kind: T.DataType) -> Column:
     if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
-        return F.from_json(column(name), kind, PARSER_OPTIONS)  # type: ignore[arg-type]
+        return F.from_json(column(name), kind, PARSER_OPTIONS)
     return F.expr(f"try_cast({quoted(name)} as {kind.simpleString()})")

@@ -6,13 +6,11 @@ Spark's own inference refuses keys that differ only in case, which Amazon's `sty
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 MOST_KEYS = 2000  # of a record
 MOST_FIELDS = 100  # of a nested object; one with more becomes a map
@@ -45,9 +43,7 @@ def shape_of_records(records: Iterable[dict[str, Any]]) -> dict[str, Shape]:
 def shape_of_all(lines: DataFrame) -> dict[str, Shape]:
     """The shape of every line in `value`. The driver gets one shape a partition."""
 
-    def survey(batches: Iterator["pa.RecordBatch"]) -> Iterator["pa.RecordBatch"]:
-        import pyarrow as pa
-
+    def survey(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         records = (parse_object(line) for batch in batches for line in batch[0].to_pylist())
         yield pa.record_batch({"shape": [json.dumps(shape_of_records(filter(None, records)))]})
 

@@ -55,7 +55,7 @@ class Tree(Layout):
     file_count: int
 
     def read(self, scan: Scan) -> DataFrame:
-        files = scan.lines(self.encoding, whole=True).select(
+        files = scan.lines(self.encoding, whole=True, pathGlobFilter="*.txt").select(
             F.regexp_extract(FILE, r"([^/]+/[^/]+/[^/]+)$", 1).alias("file"),
             F.col("value").alias("text"),
             F.nullif(F.regexp_extract(FILE, TREE_FILE.pattern, 1), F.lit(UNLABELLED_FOLDER)).alias("label"),

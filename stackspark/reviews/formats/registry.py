@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from stackspark.errors import InputError, SettingsError
 from stackspark.reviews.failures import shown
-from stackspark.reviews.formats import delimited, json_like, json_lines, plain_text
+from stackspark.reviews.formats import headers, json_like, json_lines, plain_text
 from stackspark.reviews.head import Head
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.scan import Layout
@@ -16,9 +16,9 @@ TEXT_FORMATS: list[tuple[tuple[str, ...], Callable[[Head, ReadOptions], Layout |
     (("json",), json_like.json_document),
     (("fasttext",), plain_text.fasttext),
     (("snap",), plain_text.snap),
-    (("csv", "tsv"), delimited.with_header),
-    (("csv", "tsv", "zhang", "uci"), delimited.without_header),
-    (("csv", "tsv"), delimited.with_any_header),
+    (("csv", "tsv"), headers.with_header),
+    (("csv", "tsv", "zhang", "uci"), headers.without_header),
+    (("csv", "tsv"), headers.with_any_header),
     (("lines",), plain_text.bare_lines),
 ]
 # These are known by their paths, not by their text.
