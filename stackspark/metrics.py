@@ -17,16 +17,16 @@ class Outcomes:
     histograms: NDArray[np.int64]  # classes x (other rows, the class's rows) x bins of its log-odds
 
     @classmethod
-    def of(cls, scores: NDArray[np.float64], y: NDArray[np.int64]) -> "Outcomes":
-        """`scores` are rows x classes, on a log-probability scale."""
+    def of(cls, scores: NDArray[np.float64], y: NDArray, predicted: NDArray | None = None) -> "Outcomes":
+        """`scores` are rows x classes, on a log-probability scale. By default the highest is the prediction."""
         classes = scores.shape[1]
-        confusion = np.bincount(y * classes + scores.argmax(axis=1), minlength=classes**2)
+        confusion = confusion_matrix(y, scores.argmax(axis=1) if predicted is None else predicted, classes)
         histograms = []
         for label in range(classes):
             log_odds = scores[:, label] - np.logaddexp.reduce(np.delete(scores, label, axis=1), axis=1)
             bins = np.clip((np.arcsinh(log_odds) / _REACH + 1) * _BINS / 2, 0, _BINS - 1).astype(np.int64)
             histograms.append(np.bincount((y == label) * _BINS + bins, minlength=2 * _BINS))
-        return cls(confusion.reshape(classes, classes), np.reshape(histograms, (classes, 2, _BINS)))
+        return cls(confusion, np.reshape(histograms, (classes, 2, _BINS)))
 
     def __add__(self, other: "Outcomes") -> "Outcomes":
         return Outcomes(self.confusion + other.confusion, self.histograms + other.histograms)
@@ -56,6 +56,10 @@ class Outcomes:
             values = values[1:] if len(values) == 2 else values
             figures[name] = None if np.isnan(values).all() else float(np.nanmean(values))
         return {prefix + name: value for name, value in figures.items()}
+
+
+def confusion_matrix(y: NDArray, predicted: NDArray, classes: int) -> NDArray[np.int64]:
+    return np.bincount(y * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
 def paired_z(correct: NDArray[np.bool_], rival_correct: NDArray[np.bool_]) -> float:

@@ -51,6 +51,8 @@ def unpack(tree: Any, blob: bytes) -> Any:
             return np.frombuffer(blob, dtype, int(np.prod(shape)), offset).reshape(shape).copy()
         case {"map": members}:
             return {name: unpack(member, blob) for name, member in members.items()}
+        case {"type": name} if name not in _TYPES:
+            raise LookupError(name)
         case {"type": name, "settings": values}:
             return _TYPES[name](**values)
         case {"type": name, "fields": fields}:

@@ -118,7 +118,9 @@ def fit_shaper(shape: Input, statistics: NDArray[np.int64], sample: SparseRows, 
         return _strongest(holding, rows, shape.width)
     selected = _strongest(holding, rows, _PROJECTED_TERMS)
     weighted = Weighted(_term_weights(holding, rows)[selected.new_columns >= 0])
-    return Projected(selected, weighted, _components(weighted.apply(selected.apply(sample)), shape.width, seed))
+    return Projected(
+        selected, weighted, _components(weighted.apply(selected.apply(sample)), shape.width, seed)
+    )
 
 
 def _holds_measurements(sample: SparseRows) -> bool:

@@ -9,15 +9,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.learners import ctree, knn, lda, logistic, nb, nnet, rpart, svm
+from stackspark.learners import ctree, custom, knn, lda, logistic, nb, nnet, rpart, svm
 from stackspark.learners.scores import Classes, Linear, Scorer, Scores
 from stackspark.settings.learners import LearnerSettings
 from stackspark.sparse import Matrix, take
 from stackspark.stored import stored
 
 _FITS: dict[str, Callable[[Matrix, Classes, Any, int], Scorer]] = {
-    module.__name__.rpartition(".")[2]: module.fit
-    for module in (knn, rpart, nb, lda, nnet, svm, ctree, logistic)
+    "knn": knn.fit,
+    "rpart": rpart.fit,
+    "nb": nb.fit,
+    "lda": lda.fit,
+    "nnet": nnet.fit,
+    "svm": svm.fit,
+    "ctree": ctree.fit,
+    "logistic": logistic.fit,
+    "sklearn": custom.fit,
 }
 _UNSEEN_CLASS_GAP = 5.0  # how far below the other classes to score one that was not in the training rows
 

@@ -47,4 +47,6 @@ def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaus
     rows, counts = dense_input(x, "Gaussian nb"), np.bincount(y)
     groups = [rows[y == label] for label in range(len(counts))]
     deviations = [group.std(axis=0, ddof=min(1, len(group) - 1)) for group in groups]
-    return Gaussian(np.log(counts / len(y)), np.array([it.mean(axis=0) for it in groups]), np.array(deviations))
+    return Gaussian(
+        np.log(counts / len(y)), np.array([it.mean(axis=0) for it in groups]), np.array(deviations)
+    )

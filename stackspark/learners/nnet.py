@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.learners.scores import Classes, Linear, Scores
+from stackspark.learners.scores import Classes, Linear, Scorer, Scores
 from stackspark.settings.learners import NnetSettings
 from stackspark.sparse import Matrix, multiply, to_scipy
 from stackspark.stored import stored
@@ -16,7 +16,7 @@ from stackspark.stored import stored
 class Network:
     weights: NDArray[np.float64]  # features x hidden units
     biases: NDArray[np.float64]
-    output: Linear
+    output: Scorer
 
     def scores(self, x: Matrix) -> Scores:
         sigmoid = (1 + np.tanh((multiply(x, self.weights) + self.biases) / 2)) / 2  # cannot overflow

@@ -46,7 +46,9 @@ class Branch:
             if part.positions and views.order is not None:
                 terms = self.term_evidence.get(part.learner)
                 # A fold that lacked a class has no term weights, but must still fill the columns.
-                places = [0 * scores] * len(PLACES) if terms is None else evidence_by_place(views.order, terms)
+                places = (
+                    [0 * scores] * len(PLACES) if terms is None else evidence_by_place(views.order, terms)
+                )
                 evidence |= {f"{part.learner}_{name}": it for name, it in zip(PLACES, places, strict=True)}
         return evidence
 
@@ -54,7 +56,9 @@ class Branch:
     def term_evidence(self) -> dict[str, NDArray[np.float32]]:
         """By linear learner, contrasts x (1 + terms): what each term adds, before a row is scaled."""
         return {
-            part.learner: np.pad(part.fitted.scorer.weights.T * self.shaper.weights, ((0, 0), (1, 0))).copy("C")
+            part.learner: np.pad(part.fitted.scorer.weights.T * self.shaper.weights, ((0, 0), (1, 0))).copy(
+                "C"
+            )
             for part in self.parts
             if isinstance(self.shaper, Weighted)
             and isinstance(part.fitted.scorer, Linear)

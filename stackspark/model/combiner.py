@@ -25,7 +25,7 @@ class Combiner:
     sharpness: float
 
     def log_probabilities(self, features: Evidence) -> Scores:
-        x = self.scaler.apply(meta_matrix(features, self.inputs))
+        x = np.nan_to_num(self.scaler.apply(meta_matrix(features, self.inputs)))  # missing means average
         return log_softmax(self.sharpness * self.fitted.scores(x))
 
 

@@ -41,7 +41,9 @@ class MetaRows:
 class Trial(NamedTuple):
     combiner: Combiner  # fitted on all the meta rows
     held_out: Scores  # each row's log probabilities, from a fit on the other two parts
-    inner_correct: list[NDArray[np.bool_]]  # for each part: the other two parts' rows, each judged by the other
+    inner_correct: list[
+        NDArray[np.bool_]
+    ]  # for each part: the other two parts' rows, each judged by the other
 
 
 class Verdict(NamedTuple):
@@ -52,6 +54,7 @@ class Verdict(NamedTuple):
 
 def try_candidate(rows: MetaRows, inputs: Sequence[str], settings: LearnerSettings, seed: int) -> Trial:
     matrix, y, parts = meta_matrix(rows.features, inputs), rows.y, rows.parts
+    matrix = np.where(np.isnan(matrix), np.nanmean(matrix, axis=0), matrix)  # outside scores may have gaps
     scaler = Standardised.fit(matrix)
     x = scaler.apply(matrix)
 

@@ -74,7 +74,9 @@ def read(folder: Folder) -> Saved:
     files = folder.files()
     if not _complete_generations(files):
         if _with_content(files):
-            raise ModelError(f"the model at {folder.path} is incomplete: it has no {_MANIFEST}; save it again")
+            raise ModelError(
+                f"the model at {folder.path} is incomplete: it has no {_MANIFEST}; save it again"
+            )
         raise ModelError(f"there is no model at {folder.path}; give the folder that `train --model` wrote")
     generation, item = _generation(max(_complete_generations(files))), _MANIFEST
     try:
@@ -97,7 +99,12 @@ def read(folder: Folder) -> Saved:
         raise ModelError(
             f"the model at {folder.path} is damaged at {generation}/{item} ({cause}); restore it or train again"
         ) from None
-    return Saved(unpack(tree, blob), folder, generation)
+    try:
+        return Saved(unpack(tree, blob), folder, generation)
+    except LookupError as error:  # the types of the Spark ML stages are known only once those are imported
+        raise ModelError(
+            f"the model at {folder.path} holds a {error}; load it with the class that saved it"
+        ) from None
 
 
 def _checksums(tree: Any, blob: bytes) -> dict[str, str]:

@@ -81,5 +81,6 @@ class ArrowFolder:
         return sorted(
             info.path
             for info in found
-            if info.is_file and not any(it[0] in "_." for it in PurePosixPath(info.path).relative_to(top).parts)
+            if info.is_file
+            and not any(it[0] in "_." for it in PurePosixPath(info.path).relative_to(top).parts)
         )

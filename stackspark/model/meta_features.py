@@ -11,6 +11,7 @@ from stackspark.model.base_level import Evidence
 from stackspark.settings.learners import View
 
 CLASS_SUFFIX = "_class"
+OUTSIDE_PREFIX = "outside_"  # of a score that the user supplies
 _SCORE_LIMIT = 50.0  # Gaussian naive Bayes gives log-odds in the thousands, which would swamp any scale
 
 
@@ -22,16 +23,19 @@ def meta_features(evidence: Evidence, learners: Sequence[str]) -> Evidence:
         views = [name for view in get_args(View) if (name := f"{learner}_{view}") in own]
         features[learner] = sum(own[name] for name in views) / np.float64(len(views))
         features |= {name: columns for name, columns in own.items() if name != views[0]}
-    return features
+    return {name: columns.clip(-_SCORE_LIMIT, _SCORE_LIMIT) for name, columns in features.items()}
 
 
 def meta_inputs(features: Evidence, learners: Sequence[str], kind: str) -> list[str]:
-    return [learner + CLASS_SUFFIX for learner in learners] if kind == "classes" else list(features)
+    outside = [name for name in features if name.startswith(OUTSIDE_PREFIX)]
+    if kind == "classes":
+        return [*(learner + CLASS_SUFFIX for learner in learners), *outside]
+    return [*(name for name in features if name.partition("_")[0] in learners), *outside]
 
 
 def meta_matrix(features: Evidence, names: Sequence[str]) -> NDArray[np.float64]:
     columns = [features[name] if name in features else _class_indicators(features, name) for name in names]
-    return np.clip(np.hstack(columns), -_SCORE_LIMIT, _SCORE_LIMIT)
+    return np.hstack(columns)
 
 
 def _class_indicators(features: Evidence, name: str) -> NDArray[np.float64]:

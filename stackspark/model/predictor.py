@@ -1,7 +1,7 @@
 """From text to labels, in this process. Spark's workers run this same code."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.errors import InputError, ModelError
+from stackspark.learners import ensembles  # noqa: F401 - registers its stored types
 from stackspark.model import files
+from stackspark.model.base_level import Evidence
+from stackspark.model.decision import UNSURE_LABEL, Label
 from stackspark.model.folders import ArrowFolder
-from stackspark.model.stack import Label, Stack
+from stackspark.model.stack import Stack
 from stackspark.stored import stored
 from stackspark.text.vectoriser import Vectoriser, chunks, is_blank
 
 Texts = str | Iterable[str | None]
+Outside = Mapping[str, Any] | None  # for a model that was trained with outside scores: a column of each
 
 
 @stored
@@ -30,23 +34,28 @@ class Predictor:
     def labels(self) -> list[Label]:
         return list(self.stack.labels)
 
-    def predict(self, texts: Texts) -> list[Label | None]:
-        """A label for each text, or None for a blank one."""
-        probabilities = self.predict_proba(texts)
-        choices = np.where(np.isnan(probabilities[:, 0]), -1, probabilities.argmax(axis=1))
-        answers = [*self.labels, None]
+    def predict(self, texts: Texts, outside: Outside = None) -> list[Label | None]:
+        """A label for each text; None for a blank one; "unsure" where the model was told to say so."""
+        answers = [*self.labels, UNSURE_LABEL, None]  # UNSURE and BLANK count from the end
+        choices = self.stack.decision.choose(self.predict_proba(texts, outside))
         return [answers[choice] for choice in choices.tolist()]
 
-    def predict_proba(self, texts: Texts) -> NDArray[np.float64]:
+    def predict_proba(self, texts: Texts, outside: Outside = None) -> NDArray[np.float64]:
         """Rows x classes, in the order of `labels`. A blank text's row is NaN."""
-        return self.probabilities(as_strings(texts))
+        return self.probabilities(as_strings(texts), outside)
 
-    def probabilities(self, reviews: Sequence[Any]) -> NDArray[np.float64]:
+    def probabilities(self, reviews: Sequence[Any], outside: Outside = None) -> NDArray[np.float64]:
         """As `predict_proba`, for reviews that are already all strings, or all lists of tokens."""
-        parts = [self.stack.probabilities(self.vectoriser.views(reviews[chunk])) for chunk in chunks(reviews)]
-        result = np.concatenate(parts)
+        result = np.concatenate([self.stack.probabilities(it) for it in self.features(reviews, outside)])
         result[is_blank(reviews)] = np.nan
         return result
+
+    def features(self, reviews: Sequence[Any], outside: Outside = None) -> Iterator[Evidence]:
+        """The meta level's columns, for successive runs of the reviews."""
+        given = self.stack.outside_features(outside, len(reviews))
+        for chunk in chunks(reviews):
+            learnt = self.stack.features(self.vectoriser.views(reviews[chunk]))
+            yield learnt | {name: scores[chunk] for name, scores in given.items()}
 
     def __repr__(self) -> str:
         return f"Predictor(labels={self.labels}, learners={list(self.stack.learners)})"
@@ -57,7 +66,9 @@ def as_strings(texts: Any) -> list[str]:
     if isinstance(texts, str):
         return [texts]
     if isinstance(texts, dict | bytes) or getattr(texts, "ndim", 1) != 1 or not isinstance(texts, Iterable):
-        raise InputError(f"cannot read reviews from a {type(texts).__name__}; give a list or column of strings")
+        raise InputError(
+            f"cannot read reviews from a {type(texts).__name__}; give a list or column of strings"
+        )
     items = texts.to_pylist() if hasattr(texts, "to_pylist") else texts
     return [text if isinstance(text, str) else _missing(text) for text in items]
 
@@ -68,9 +79,22 @@ def _missing(value: object) -> str:
     raise InputError(f"a review must be a string or missing, and one is of type {type(value).__name__}")
 
 
-def load(path: str | os.PathLike[str]) -> Predictor:
-    """Open a saved model, from a folder or an object-store URI. Needs neither Spark nor Java."""
-    fitted = files.read(ArrowFolder(path)).content["fitted"]
-    if not isinstance(fitted, Predictor):
+def load(path: str | os.PathLike[str], *, trust_pickle: bool = False) -> Predictor:
+    """Open a saved model, from a folder or an object-store URI. Needs neither Spark nor Java.
+
+    A model with a user's own scikit-learn learner holds a pickle, and opens only with `trust_pickle`.
+    """
+    content = files.read(ArrowFolder(path)).content
+    if not isinstance(content["fitted"], Predictor):
         raise ModelError(f"{path} holds a single Spark ML stage, which needs Spark; load it by its own class")
-    return fitted
+    check_trust(content["fitted"].stack, path, trust_pickle)
+    return content["fitted"]
+
+
+def check_trust(stack: Stack, path: object, trust_pickle: bool) -> None:
+    if stack.pickles and not (trust_pickle or os.environ.get("STACKSPARK_TRUST_PICKLE") == "1"):
+        versions = {f"{name} {it}" for pickled in stack.pickles for name, it in pickled.versions.items()}
+        raise ModelError(
+            f"the model at {path} holds a pickled learner ({', '.join(sorted(versions))}), which can run any "
+            "code; if you trust it, use --trust-pickle, trust_pickle=True or STACKSPARK_TRUST_PICKLE=1"
+        )

@@ -1,19 +1,20 @@
 """Both levels together: from the views of a batch to probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.learners.scores import Scores, per_class
+from stackspark.errors import InputError
+from stackspark.learners.custom import Pickled
 from stackspark.model.base_level import Branch, Evidence, gather
 from stackspark.model.combiner import Alone, Combiner
-from stackspark.model.meta_features import meta_features
+from stackspark.model.decision import Decision, Label
+from stackspark.model.meta_features import OUTSIDE_PREFIX, meta_features
 from stackspark.stored import stored
 from stackspark.text.vectoriser import Views
-
-Label = str | int | float | bool
 
 
 @stored
@@ -24,18 +25,31 @@ class Stack:
     branches: Sequence[Branch]
     combiner: Combiner | Alone
     candidates: dict[str, Combiner]  # every meta learner that was tried, for leaderboards
+    decision: Decision
+
+    @property
+    def outside_columns(self) -> list[str]:
+        """The user's own scores that the meta level reads."""
+        inputs = next(iter(self.candidates.values())).inputs
+        return [name.removeprefix(OUTSIDE_PREFIX) for name in inputs if name.startswith(OUTSIDE_PREFIX)]
+
+    @property
+    def pickles(self) -> list[Pickled]:
+        fits = [part.fitted for branch in self.branches for part in branch.parts]
+        fits += [candidate.fitted for candidate in self.candidates.values()]
+        return [fit.scorer for fit in fits if isinstance(fit.scorer, Pickled)]
 
     def features(self, views: Views) -> Evidence:
+        """What the base learners say. Add `outside_features` to these where the stack has any."""
         return meta_features(gather(self.branches, views), self.learners)
 
-    def probabilities(self, views: Views) -> NDArray[np.float64]:
-        return np.exp(self.combiner.log_probabilities(self.features(views)))
+    def outside_features(self, scores: Mapping[str, Any] | None, rows: int) -> Evidence:
+        features = {}
+        for name in self.outside_columns:
+            if scores is None or name not in scores or len(scores[name]) != rows:
+                raise InputError(f"this model also reads the score {name!r}; give one for each review")
+            features[OUTSIDE_PREFIX + name] = np.asarray(scores[name], np.float64).reshape(rows, 1)
+        return features
 
-    def all_scores(self, views: Views) -> dict[tuple[str, str], Scores]:
-        """What every contender says, by leaderboard section and name."""
-        features = self.features(views)
-        return {
-            ("stack", ""): self.combiner.log_probabilities(features),
-            **{("learners", name): per_class(features[name]) for name in self.learners},
-            **{("meta_learners", name): it.log_probabilities(features) for name, it in self.candidates.items()},
-        }
+    def probabilities(self, features: Evidence) -> NDArray[np.float64]:
+        return np.exp(self.combiner.log_probabilities(features))

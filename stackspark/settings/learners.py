@@ -1,8 +1,17 @@
 """What each kind of learner can be told. docs/settings.md explains each setting."""
 
-from typing import Annotated, Literal, Self
+import json
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_serializer,
+    model_validator,
+)
 
 from stackspark.settings.section import Section
 
@@ -104,8 +113,41 @@ class LogisticSettings(LearnerSettings):
         return True
 
 
+class CustomSettings(LearnerSettings):
+    estimator: Any  # a class's dotted path or, from Python, an instance
+    params: dict[str, Any] = Field(default_factory=dict)
+
+    @field_serializer("estimator", "params", when_used="json")
+    def _described(self, value: Any) -> Any:
+        return described(value)
+
+
+class SklearnSettings(CustomSettings):
+    kind: Literal["sklearn"]
+
+
+class MllibSettings(CustomSettings):
+    kind: Literal["mllib"]
+    max_rows: Literal[0] = 0
+
+
+def described(value: Any) -> Any:
+    """`value` as JSON, with a user's object shown by its class and parameters."""
+
+    def describe(item: Any) -> Any:
+        if hasattr(item, "extractParamMap"):
+            params = {param.name: it for param, it in item.extractParamMap().items()}
+        elif hasattr(item, "get_params"):
+            params = item.get_params(deep=False)
+        else:
+            return repr(item)
+        return {"class": f"{type(item).__module__}.{type(item).__qualname__}", "params": params}
+
+    return json.loads(json.dumps(value, default=describe))
+
+
 AnyLearner = Annotated[
     KnnSettings | RpartSettings | NbSettings | LdaSettings | NnetSettings
-    | SvmSettings | CtreeSettings | LogisticSettings,
+    | SvmSettings | CtreeSettings | LogisticSettings | SklearnSettings | MllibSettings,
     Field(discriminator="kind"),
 ]  # fmt: skip

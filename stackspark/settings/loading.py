@@ -17,14 +17,15 @@ _PACKAGE = Path(__file__).parents[1]
 _PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "conf" / "presets"
 
 
-def load_settings(
-    preset: str = "default", config: str | Path | None = None, overrides: Mapping[str, Any] | None = None
-) -> Settings:
-    """Later layers win. `overrides` may be nested, or have dotted keys such as "text.stem"."""
-    layers = [_preset("default"), _preset(preset), _read(Path(config)) if config else {}, overrides or {}]
-    flat = {key: value for layer in layers for key, value in _flatten(layer)}
+def load_settings(preset: str = "default", *changes: Mapping[str, Any]) -> Settings:
+    """Later changes win. Each may be nested, or have dotted keys such as "text.stem"."""
+    layers = [_preset("default"), _preset(preset), *changes]
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in _flatten(layer):
+            _assign(merged, key, value)
     try:
-        return Settings.model_validate(_nest(flat))
+        return Settings.model_validate(merged)
     except ValidationError as error:
         known = [key for key, _ in _flatten(load_settings().model_dump())]
         raise SettingsError(_explain(error.errors()[0], known)) from None
@@ -48,10 +49,10 @@ def _preset(name: str) -> dict[str, Any]:
     names = sorted(path.stem for path in _PRESETS.glob("*.toml"))
     if name not in names:
         raise SettingsError(f"there is no preset {name!r}; choose from {', '.join(names)}")
-    return _read(_PRESETS / f"{name}.toml")
+    return read_settings_file(_PRESETS / f"{name}.toml")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings_file(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
@@ -70,20 +71,16 @@ def _flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for key, value in flat.items():
-        *sections, name = key.split(".")
-        section = nested
-        for part in sections:
-            section = section.setdefault(part, {})
-            if not isinstance(section, dict):
-                raise SettingsError(f"unknown setting {key}: {part} is a single value, not a section")
-        if isinstance(value, Mapping):  # an empty section changes nothing that is already set
-            section.setdefault(name, {})
-        else:
-            section[name] = value
-    return nested
+def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
+    *sections, name = key.split(".")
+    for part in sections:
+        if not isinstance(settings.get(part), dict):
+            settings[part] = {}
+        settings = settings[part]
+    if isinstance(value, Mapping):  # an empty section changes nothing that is already set
+        settings.setdefault(name, {})
+    else:
+        settings[name] = value
 
 
 def _explain(error: ErrorDetails, known: list[str]) -> str:

@@ -1,8 +1,8 @@
 """All the settings of a training run. conf/presets/default.toml explains each one."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, StringConstraints, model_validator
 
 from stackspark.settings.learners import AnyLearner, LearnerSettings
 from stackspark.settings.section import Section
@@ -21,12 +21,20 @@ def _some_are_enabled(learners: dict[str, LearnerSettings]) -> dict[str, Learner
     return learners
 
 
+def _is_not_reserved(name: str) -> str:
+    if name in ("label", "outside", "stack", "fold", "row"):
+        raise ValueError("the meta DataFrame uses that name; call the learner something else")
+    return name
+
+
 def enabled(learners: dict[str, Any]) -> dict[str, LearnerSettings]:
     return {name: learner for name, learner in learners.items() if learner.enabled}
 
 
 # No underscore: it joins a learner's name to the rest of a meta column's.
-LearnerName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]*$")]
+LearnerName = Annotated[
+    str, StringConstraints(pattern=r"^[a-z][a-z0-9-]*$"), AfterValidator(_is_not_reserved)
+]
 Learners = Annotated[
     dict[LearnerName, AnyLearner], BeforeValidator(_kind_defaults_to_name), AfterValidator(_some_are_enabled)
 ]
@@ -40,6 +48,18 @@ class MetaSettings(Section):
     refit: bool
     learners: Learners
 
+    @model_validator(mode="after")
+    def _candidates_fit_in_tasks(self) -> Self:
+        if any(learner.kind == "mllib" for learner in self.learners.values()):
+            raise ValueError("a meta learner runs in one task, and so cannot be of kind mllib")
+        return self
+
+
+class DecisionSettings(Section):
+    class_weights: Literal["equal", "balanced"] | dict[str, PositiveFloat]
+    tune_for: str = Field(pattern=r"^(|accuracy|balanced_accuracy|f[12](:.+)?)$")
+    unsure_below: float = Field(ge=0, lt=1)
+
 
 class Settings(Section):
     seed: int = Field(ge=0, lt=2**31)
@@ -49,6 +69,7 @@ class Settings(Section):
     text: TextSettings
     learners: Learners
     meta: MetaSettings
+    decision: DecisionSettings
 
     @property
     def base_learners(self) -> dict[str, LearnerSettings]:

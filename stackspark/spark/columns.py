@@ -1,19 +1,29 @@
-"""Find users' columns by name, whatever characters the names hold."""
+"""Users' columns in the roles that training gives them, whatever characters their names hold."""
+
+from collections.abc import Sequence
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructField
+from pyspark.sql.types import BooleanType, FractionalType, IntegralType, StringType, StructField
 
 from stackspark.errors import InputError
+from stackspark.model.decision import Label
+from stackspark.model.meta_features import CLASS_SUFFIX, OUTSIDE_PREFIX
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def column(name: str) -> Column:
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted(name))
 
 
 def find_field(frame: DataFrame, name: str, param: str) -> StructField:
     fields = frame.schema.fields
-    matches = [it for it in fields if it.name == name] or [it for it in fields if it.name.lower() == name.lower()]
+    matches = [it for it in fields if it.name == name] or [
+        it for it in fields if it.name.lower() == name.lower()
+    ]
     if not matches:
         raise InputError(f"there is no column {name!r}; set {param} to one of: {', '.join(frame.columns)}")
     return matches[0]
@@ -25,3 +35,47 @@ def require_new(frame: DataFrame, names: dict[str, str]) -> None:
     for param, name in names.items():
         if name.lower() in taken:
             raise InputError(f"the column {name!r} already exists; drop it, or set {param} to another name")
+
+
+def label_column(frame: DataFrame, name: str) -> Column:
+    """The labels, with null for a blank or NaN one."""
+    found = find_field(frame, name, "labelCol")
+    label = column(found.name)
+    match found.dataType:
+        case StringType():
+            return F.when(F.trim(label) != "", label)
+        case FractionalType():
+            return F.when(~F.isnan(label.cast("double")), label.cast("double"))
+        case IntegralType() | BooleanType():
+            return label
+    raise InputError(f"labels must be text, numbers or booleans; {name!r} is {found.dataType.simpleString()}")
+
+
+def label_index(label: Column, labels: list[Label]) -> Column:
+    """Each label's place in `labels`, or -1."""
+    return F.array_position(F.array(*map(F.lit, labels)), label) - 1
+
+
+def key_column(frame: DataFrame, name: str, param: str) -> Column:
+    found = find_field(frame, name, param)
+    return column(found.name).cast("long" if isinstance(found.dataType, IntegralType) else "string")
+
+
+def number_column(frame: DataFrame, name: str, param: str) -> Column:
+    """Numbers, or text that holds them. Anything else, infinity too, is null."""
+    number = F.expr(f"try_cast({quoted(find_field(frame, name, param).name)} AS DOUBLE)")
+    return F.when(F.abs(number) < float("inf"), number)
+
+
+def time_column(frame: DataFrame, name: str, param: str) -> Column:
+    """Numbers as they are; dates and timestamps, typed or written, as seconds."""
+    text = f"CAST({quoted(find_field(frame, name, param).name)} AS STRING)"
+    return F.expr(f"coalesce(try_cast({text} AS DOUBLE), CAST(try_cast({text} AS TIMESTAMP) AS DOUBLE))")
+
+
+def outside_columns(frame: DataFrame, names: Sequence[str]) -> dict[str, Column]:
+    if odd := [name for name in names if ":" in name or name.endswith(CLASS_SUFFIX)]:
+        raise InputError(
+            f"an outside score cannot be named {odd[0]!r}; rename it, with no colon or {CLASS_SUFFIX}"
+        )
+    return {OUTSIDE_PREFIX + name: number_column(frame, name, "outsideCols") for name in names}

@@ -35,7 +35,9 @@ def gathered(frame: DataFrame, work: Callable[[Batches], Iterable[Result]]) -> l
 
 
 def shuffled(
-    frame: DataFrame, work: Callable[[Batches], Iterable[tuple[int, Any]]], merge: Callable[[list[Any]], Result]
+    frame: DataFrame,
+    work: Callable[[Batches], Iterable[tuple[int, Any]]],
+    merge: Callable[[list[Any]], Result],
 ) -> list[Result]:
     """`work` yields (group, value); each group's values are merged in a task."""
     return _receive(_merge_groups(_send(frame, work), merge))

@@ -61,7 +61,9 @@ class SparkFolder:
 
     def read_text(self, name: str) -> str:
         with _as_os_error():
-            return "".join(row.value for row in self._spark.read.text(self._pattern(name), wholetext=True).collect())
+            return "".join(
+                row.value for row in self._spark.read.text(self._pattern(name), wholetext=True).collect()
+            )
 
     def read_table(self, name: str) -> pa.Table:
         with _as_os_error():

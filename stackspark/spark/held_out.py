@@ -12,7 +12,7 @@ from stackspark.errors import InputError
 from stackspark.model.base_level import Evidence, join_rows
 from stackspark.model.base_training import Batch
 from stackspark.model.contest import PARTS, MetaRows
-from stackspark.model.meta_features import meta_features
+from stackspark.model.meta_features import OUTSIDE_PREFIX, meta_features
 from stackspark.spark.sources import Source
 from stackspark.stored import stored
 
@@ -30,7 +30,10 @@ class HeldOut:
         identity = {name: table[name].to_numpy() for name, _ in ROW_ORDER}
         if identity["key"].dtype == object:  # the user's own keys are strings, which no array can store
             identity["key"] = identity["key"].tolist()
-        return cls(identity, join_rows(evidence))
+        outside = [name for name in table.column_names if name.startswith(OUTSIDE_PREFIX)]
+        return cls(
+            identity, join_rows(evidence) | {name: table[name].to_numpy()[:, None] for name in outside}
+        )
 
 
 def labelled_batches(source: Source, table: pa.Table, views: Sequence[str]) -> Iterator[Batch]:
@@ -51,7 +54,10 @@ def assemble(
     table = table.take(order)
     groups = table["group"].to_numpy()
     require_enough(len(np.unique(groups)))
-    return MetaRows(meta_features(evidence, learners), table["y"].to_numpy().copy(), groups, classes), table["key"]
+    outside = {name: scores for name, scores in evidence.items() if name.startswith(OUTSIDE_PREFIX)}
+    return MetaRows(
+        meta_features(evidence, learners) | outside, table["y"].to_numpy().copy(), groups, classes
+    ), table["key"]
 
 
 def require_enough(distinct_rows: int) -> None:

@@ -20,16 +20,18 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from stackspark.learners import lda, rpart
+from stackspark.learners.custom import make_estimator
 from stackspark.learners.scores import Classes, Linear, Scorer, require_narrow
+from stackspark.learners.tree import Tree
 from stackspark.model.base_level import Branch
 from stackspark.settings import learners as kinds
-from stackspark.sparse import Matrix, SparseRows
 from stackspark.spark import mllib_export as export
 from stackspark.spark.distribute import Batches, summed
 from stackspark.spark.held_out import labelled_batches
 from stackspark.spark.rows import Rows
 from stackspark.spark.sources import Source
 from stackspark.spark.vectors import from_unwrapped, to_vectors, unwrap
+from stackspark.sparse import Matrix, SparseRows
 
 _EXAMPLE = StructType([StructField("label", DoubleType()), StructField("features", VectorUDT())])
 _BALLAST = 1e6
@@ -67,10 +69,14 @@ def make_examples(rows: Rows, source: Source, branch: Branch, terms: int, class_
                 features = to_vectors(shaper.apply(views.counts[view]))
                 yield pa.record_batch([y.astype(np.float64), features], names=_EXAMPLE.names)
 
-    no_rows = shaper.apply(SparseRows(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), terms))
+    no_rows = shaper.apply(
+        SparseRows(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), terms)
+    )
     frame = rows.frame.mapInArrow(vectorise, _EXAMPLE)
     is_sparse = isinstance(no_rows, SparseRows)
-    return Examples(frame, rows.partitions, int(class_rows.sum()), len(class_rows), no_rows.shape[1], is_sparse)
+    return Examples(
+        frame, rows.partitions, int(class_rows.sum()), len(class_rows), no_rows.shape[1], is_sparse
+    )
 
 
 def fit_nb(examples: Examples, settings: kinds.NbSettings, seed: int) -> Scorer:
@@ -78,7 +84,9 @@ def fit_nb(examples: Examples, settings: kinds.NbSettings, seed: int) -> Scorer:
     if not is_multinomial:
         require_narrow(examples.width, "Gaussian nb")
     model_type = "multinomial" if is_multinomial else "gaussian"
-    return export.naive_bayes(NaiveBayes(smoothing=settings.smoothing, modelType=model_type).fit(examples.frame))
+    return export.naive_bayes(
+        NaiveBayes(smoothing=settings.smoothing, modelType=model_type).fit(examples.frame)
+    )
 
 
 def fit_svm(examples: Examples, settings: kinds.SvmSettings, seed: int) -> Linear:
@@ -95,27 +103,47 @@ def fit_svm(examples: Examples, settings: kinds.SvmSettings, seed: int) -> Linea
 
 
 def fit_logistic(examples: Examples, settings: kinds.LogisticSettings, seed: int) -> Linear:
-    regression = LogisticRegression(regParam=1 / (settings.cost * examples.rows), **_descent(settings.iterations))
+    regression = LogisticRegression(
+        regParam=1 / (settings.cost * examples.rows), **_descent(settings.iterations)
+    )
     return export.logistic_regression(regression.fit(_with_ballast(examples)))
 
 
 def fit_rpart(examples: Examples, settings: kinds.RpartSettings, seed: int) -> Scorer:
     require_narrow(examples.width, "MLlib's rpart")
-    grower = DecisionTreeClassifier(maxDepth=settings.max_depth, minInstancesPerNode=settings.min_leaf, seed=seed)
+    grower = DecisionTreeClassifier(
+        maxDepth=settings.max_depth, minInstancesPerNode=settings.min_leaf, seed=seed
+    )
     tree = export.decision_tree(grower.fit(examples.frame), examples.classes)
-    return rpart.prune(tree.with_leaf_counts(examples.total(tree.leaf_counts)), settings.cp)
+    return rpart.prune(_counted(tree, examples), settings.cp)
 
 
 def fit_nnet(examples: Examples, settings: kinds.NnetSettings, seed: int) -> Scorer:
     require_narrow(examples.width, "MLlib's nnet")
     layers = [examples.width, settings.hidden, examples.classes]
-    network = MultilayerPerceptronClassifier(layers=layers, maxIter=settings.iterations, seed=seed, blockSize=512)
+    network = MultilayerPerceptronClassifier(
+        layers=layers, maxIter=settings.iterations, seed=seed, blockSize=512
+    )
     return export.perceptron(network.fit(examples.frame))
 
 
 def fit_lda(examples: Examples, settings: kinds.LdaSettings, seed: int) -> Linear:
     classes = examples.classes
     return lda.solve(examples.total(lambda x, y: lda.moments(x, y, classes)), classes, settings)
+
+
+def fit_custom(examples: Examples, settings: kinds.MllibSettings, seed: int) -> Scorer:
+    estimator = make_estimator(settings)
+    columns = {"featuresCol": "features", "labelCol": "label"}
+    estimator.setParams(
+        **columns, **({"seed": seed} if estimator.hasParam("seed") and not estimator.isSet("seed") else {})
+    )
+    return _counted(export.any_classifier(estimator.fit(examples.frame), examples.classes), examples)
+
+
+def _counted(scorer: Any, examples: Examples) -> Any:
+    """An exported tree has only its splits."""
+    return scorer.with_leaf_counts(examples.total(scorer.leaf_counts)) if isinstance(scorer, Tree) else scorer
 
 
 def _descent(iterations: int) -> dict[str, Any]:
@@ -146,6 +174,7 @@ _CLUSTER_FITS = {
     "logistic": ClusterFit(fit_logistic, "mllib"),
     "rpart": ClusterFit(fit_rpart, "mllib"),
     "nnet": ClusterFit(fit_nnet, "mllib"),
+    "mllib": ClusterFit(fit_custom, "mllib"),
     "lda": ClusterFit(fit_lda, "tasks"),
 }
 

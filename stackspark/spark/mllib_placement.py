@@ -42,9 +42,16 @@ def _fit_branches(run: BaseRun) -> list[Branch]:
     class_rows = next(iter(statistics.values()))[:, -1]
     if not class_rows.all():
         label = list(run.rows.counts)[class_rows.argmin()]
-        raise InputError(f"every review of the class {label!r} was held out; add some, or use placement=tasks")
-    sampled = [plan._replace(learners={n: it for n, it in plan.learners.items() if not cluster_fit(it)}) for plan in run.plans]
-    branches = run.checkpoints.given(sampled).stage("features", lambda: _fit_on_sample(run, sampled, statistics))
+        raise InputError(
+            f"every review of the class {label!r} was held out; add some, or use placement=tasks"
+        )
+    sampled = [
+        plan._replace(learners={n: it for n, it in plan.learners.items() if not cluster_fit(it)})
+        for plan in run.plans
+    ]
+    branches = run.checkpoints.given(sampled).stage(
+        "features", lambda: _fit_on_sample(run, sampled, statistics)
+    )
     with ExitStack() as caches, ThreadPoolExecutor(len(run.settings.learners) * 2) as threads:
         fits = []
         for plan, branch in zip(run.plans, branches, strict=True):
@@ -68,7 +75,9 @@ def _fit_part(run: BaseRun, plan: BranchPlan, branch: Branch, name: str, example
         assert method is not None
         scorer = method.fit(examples, learner, run.settings.seed)
         seconds = time.perf_counter() - started
-        log.info("  %s learnt from the %s of %s rows in %.0f s", name, branch.view, f"{examples.rows:,}", seconds)
+        log.info(
+            "  %s learnt from the %s of %s rows in %.0f s", name, branch.view, f"{examples.rows:,}", seconds
+        )
         return Fitted(scorer, np.ones(examples.classes, bool), examples.rows, method.engine, seconds)
 
     return plan.part(name, run.checkpoints.given(branch.shaper, learner).stage(f"{name}-{branch.view}", fit))
@@ -92,7 +101,9 @@ def _count_terms(run: BaseRun) -> dict[str, np.ndarray]:
     raise InputError("every review was held out, since they are all alike; add some that differ")
 
 
-def _fit_on_sample(run: BaseRun, plans: Sequence[BranchPlan], statistics: dict[str, np.ndarray]) -> list[Branch]:
+def _fit_on_sample(
+    run: BaseRun, plans: Sequence[BranchPlan], statistics: dict[str, np.ndarray]
+) -> list[Branch]:
     """Fit every shaper, and the learners that take a bounded sample."""
     source, classes, seed = run.source, len(run.rows.counts), run.settings.seed
     rows = int(next(iter(statistics.values()))[:, -1].sum())

@@ -11,6 +11,7 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 
 from stackspark.errors import ModelError
 from stackspark.model import files
+from stackspark.settings.learners import described
 from stackspark.spark.folders import open_folder
 from stackspark.spark.training import Record
 
@@ -28,8 +29,11 @@ class SavedModel(Model, MLWritable, MLReadable):
         return ModelWriter(self)
 
     @classmethod
-    def read(cls) -> MLReader[Self]:
+    def read(cls) -> "ModelReader":
         return ModelReader(cls)
+
+    def _check_trust(self, path: object, trust_pickle: bool) -> None:
+        """Refuse a pickle that the user has not allowed. Only a stack can hold one."""
 
 
 class ModelWriter(MLWriter):
@@ -51,8 +55,13 @@ class ModelWriter(MLWriter):
         if model.record:
             self._attachments[SUMMARY] = json.dumps(model.record.summary, indent=2, ensure_ascii=False)
             self._attachments[META_ROWS] = model.record.meta_table()
-        params = {param.name: value for param, value in model.extractParamMap().items()}
-        content = {"class": _class_path(type(model)), "uid": model.uid, "params": params, "fitted": model.fitted}
+        params = described({param.name: value for param, value in model.extractParamMap().items()})
+        content = {
+            "class": _class_path(type(model)),
+            "uid": model.uid,
+            "params": params,
+            "fitted": model.fitted,
+        }
         content["has_record"] = model.record is not None
         self.written_to = f"{folder.path}/{files.save(folder, content, self._attachments)}"
         folder.write_text(files.SPARK_METADATA, json.dumps({"class": content["class"]}))
@@ -61,9 +70,14 @@ class ModelWriter(MLWriter):
 class ModelReader(MLReader):
     def __init__(self, model_class: type[SavedModel]) -> None:
         super().__init__()
-        self._class = model_class
+        self._class, self._trusts_pickle = model_class, False
 
-    def load(self, path: str | os.PathLike[str]) -> SavedModel:
+    def trustPickle(self, trust: bool = True) -> Self:
+        """Allow a model that holds a user's own scikit-learn learner. A pickle can run any code."""
+        self._trusts_pickle = trust
+        return self
+
+    def load(self, path: str | os.PathLike[str]) -> Any:
         saved = files.read(open_folder(self.sparkSession, path))
         content = saved.content
         if content["class"] != _class_path(self._class):
@@ -72,6 +86,7 @@ class ModelReader(MLReader):
         if content["has_record"]:
             record = Record(saved.read_json(SUMMARY), cache(lambda: saved.read_table(META_ROWS)))
         model = self._class(content["fitted"], record)._resetUid(content["uid"])
+        model._check_trust(path, self._trusts_pickle)
         return model._set(**content["params"])
 
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BooleanType, FractionalType, IntegralType, StringType
 
 from stackspark.errors import InputError
-from stackspark.model.stack import Label
+from stackspark.model.decision import Label
 from stackspark.progress import log
 from stackspark.settings import Settings
-from stackspark.spark.columns import column, find_field
+from stackspark.spark.columns import column, label_index
 from stackspark.spark.distribute import count_slots
 from stackspark.spark.sources import Payload
 
@@ -33,6 +32,7 @@ class Rows:
     y      the class, from 0
     group  a hash that decides the fold: the same for copies of a text, or within the user's group
     draw   a hash of the text that decides samples and the order of rows
+    time, outside_<name>   where the user gave them
     """
 
     frame: DataFrame
@@ -71,51 +71,37 @@ def cached(frame: DataFrame, level: StorageLevel = StorageLevel.MEMORY_AND_DISK)
         frame.unpersist()
 
 
-def label_column(frame: DataFrame, name: str) -> Column:
-    """The labels, with null for a blank or NaN one."""
-    field = find_field(frame, name, "labelCol")
-    label = column(field.name)
-    match field.dataType:
-        case StringType():
-            return F.when(F.trim(label) != "", label)
-        case FractionalType():
-            return F.when(~F.isnan(label.cast("double")), label.cast("double"))
-        case IntegralType() | BooleanType():
-            return label
-    raise InputError(f"labels must be text, numbers or booleans; {name!r} is {field.dataType.simpleString()}")
+@dataclass(frozen=True)
+class Roles:
+    """The user's other columns that training reads."""
 
-
-def label_index(label: Column, labels: list[Label]) -> Column:
-    """Each label's place in `labels`, or -1."""
-    return F.array_position(F.array(*map(F.lit, labels)), label) - 1
+    label: Column
+    group: Column | None = None
+    key: Column | None = None
+    time: Column | None = None
+    outside: dict[str, Column] = field(default_factory=dict)
 
 
 @contextmanager
-def read_rows(
-    frame: DataFrame, payload: Payload, label: Column, seed: int, group: Column | None, key: Column | None
-) -> Iterator[Rows]:
+def read_rows(frame: DataFrame, payload: Payload, roles: Roles, seed: int) -> Iterator[Rows]:
     def hashed(value: Column, purpose: str) -> Column:
         return F.pmod(F.xxhash64(F.lit(f"{purpose} {seed}"), value), F.lit(HASH_RANGE))
 
-    selected = frame.select(
-        *(expression.alias(name) for name, expression in payload.columns.items()),
-        label.alias("label"),
-        payload.size.alias("size"),
-        payload.fingerprint.alias("fingerprint"),
-        (payload.key if key is None else key).alias("key"),
-        hashed(payload.key, "draw").alias("draw"),
-        (F.lit(None).cast("long") if group is None else F.when(group.isNotNull(), F.xxhash64(group))).alias("group"),
-    )
-    with cached(selected) as stored:
+    carried = {**payload.columns, **roles.outside, "key": payload.key if roles.key is None else roles.key}
+    carried |= {"draw": hashed(payload.key, "draw")} | ({} if roles.time is None else {"time": roles.time})
+    checked = {"label": roles.label, "size": payload.size, "fingerprint": payload.fingerprint}
+    checked["group"] = F.lit(None).cast("string") if roles.group is None else roles.group.cast("string")
+    with cached(frame.select(*(it.alias(name) for name, it in (carried | checked).items()))) as stored:
         usable = F.col("fingerprint").isNotNull() & F.col("label").isNotNull()
-        group_hash = hashed(F.coalesce("group", "fingerprint"), "group")
+        group_hash = hashed(F.coalesce("group", F.col("fingerprint").cast("string")), "group")
+        identity = F.xxhash64(group_hash, *(column(name) for name in carried if name not in payload.columns))
         census = (
             stored.withColumn("partition", F.spark_partition_id())
             .groupBy(F.when(usable, F.col("label")).alias("label"))
             .agg(
                 F.count("*").alias("rows"),
                 F.sum("size").alias("size"),
-                F.sum(F.xxhash64("draw", "key", group_hash).cast("decimal(38,0)")).alias("digest"),
+                F.sum(identity.cast("decimal(38,0)")).alias("digest"),
                 F.max("partition").alias("partition"),
             )
             .coalesce(1)
@@ -129,7 +115,7 @@ def read_rows(
             log.info("Left out %s rows with no review or no label", f"{left_out:,}")
         y = label_index(F.col("label"), list(counts))
         yield Rows(
-            stored.where(usable).select(*payload.columns, "key", y.alias("y"), group_hash.alias("group"), "draw"),
+            stored.where(usable).select(*map(column, carried), y.alias("y"), group_hash.alias("group")),
             counts,
             left_out,
             size=int(sum(it.size for it in classes)),
@@ -141,9 +127,13 @@ def read_rows(
 
 def check_classes(counts: dict[Label, int], settings: Settings) -> None:
     if len(counts) > MAX_CLASSES:
-        raise InputError(f"there are more than {MAX_CLASSES} different labels; is that the right label column?")
+        raise InputError(
+            f"there are more than {MAX_CLASSES} different labels; is that the right label column?"
+        )
     if len(counts) < 2:
-        raise InputError(f"every review has the label {next(iter(counts))!r}; training needs at least two classes")
+        raise InputError(
+            f"every review has the label {next(iter(counts))!r}; training needs at least two classes"
+        )
     rarest = min(counts, key=lambda label: counts[label])
     if counts[rarest] < settings.folds:
         raise InputError(

@@ -8,12 +8,12 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 
 from stackspark.model.predictor import Predictor
-from stackspark.model.stack import Label
 from stackspark.progress import Stopwatch
 from stackspark.spark.params import StackParams, text_param
+from stackspark.spark.scoring import Scored, score
 from stackspark.spark.sources import TextSource, as_reviews, review_column, text_payload
 from stackspark.spark.splits import choose_placement
-from stackspark.spark.stack_model import StackModel, probability_udf
+from stackspark.spark.stack_model import StackModel
 from stackspark.spark.training import train_stack
 from stackspark.spark.vocabulary import fit_vectoriser, make_tokeniser
 
@@ -29,7 +29,9 @@ class _SentimentParams(StackParams):
         return self.getOrDefault(self.textCol)
 
 
-class SentimentStack(Estimator["SentimentStackModel"], _SentimentParams, DefaultParamsReadable, DefaultParamsWritable):
+class SentimentStack(
+    Estimator["SentimentStackModel"], _SentimentParams, DefaultParamsReadable, DefaultParamsWritable
+):
     """ReviewVectoriser and StackingClassifier, fused so that views never cross into the JVM unless MLlib needs them.
 
     >>> model = SentimentStack(textCol="text", labelCol="label", settings={"seed": 1}).fit(reviews)
@@ -57,7 +59,9 @@ class SentimentStack(Estimator["SentimentStackModel"], _SentimentParams, Default
             placement = choose_placement(rows, settings)
             checkpoints = self._checkpoints(rows, settings).given(tokeniser, settings.views)
             with stopwatch.stage("counting the vocabulary"):
-                vectoriser = checkpoints.stage("vocabulary", lambda: fit_vectoriser(rows, tokeniser, settings.views))
+                vectoriser = checkpoints.stage(
+                    "vocabulary", lambda: fit_vectoriser(rows, tokeniser, settings.views)
+                )
             source = TextSource(vectoriser)
             stack, record = train_stack(rows, source, settings, placement, checkpoints, stopwatch)
         return self._copyValues(SentimentStackModel(Predictor(vectoriser, stack), record))
@@ -68,13 +72,15 @@ class SentimentStackModel(StackModel, _SentimentParams):
 
     fitted: Predictor
 
-    @property
-    def labels(self) -> list[Label]:
-        return self.fitted.labels
-
-    def probabilities(self, frame: DataFrame) -> Column:
-        return self.probabilities_of(review_column(frame, self.getTextCol(), "textCol"))
-
-    def probabilities_of(self, review: Column) -> Column:
+    def score(self, frame: DataFrame, review: Column) -> Scored:
+        """`review` is from `review_column` or `text_bytes`."""
         predictor = self.fitted
-        return probability_udf(lambda values: predictor.probabilities(as_reviews(values.tolist())))(review)
+        return score(
+            frame,
+            predictor.stack,
+            [review],
+            lambda columns, outside: predictor.probabilities(as_reviews(columns[0].tolist()), outside),
+        )
+
+    def _score(self, frame: DataFrame) -> Scored:
+        return self.score(frame, review_column(frame, self.getTextCol(), "textCol"))

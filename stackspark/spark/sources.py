@@ -92,7 +92,10 @@ class TextSource:
 
     def views(self, table: pa.Table, names: Collection[str]) -> Iterator[tuple[slice, Views]]:
         wanted = {name: self.vectoriser.vocabularies[name] for name in names}
-        vectoriser, reviews = replace(self.vectoriser, vocabularies=wanted), as_reviews(table[REVIEW].to_pylist())
+        vectoriser, reviews = (
+            replace(self.vectoriser, vocabularies=wanted),
+            as_reviews(table[REVIEW].to_pylist()),
+        )
         return ((chunk, vectoriser.views(reviews[chunk])) for chunk in chunks(reviews))
 
 
@@ -106,7 +109,9 @@ class VectorSource:
 
     @classmethod
     def of(cls, frame: DataFrame, features: str, wanted: Collection[str]) -> "VectorSource":
-        views = ["words"] + ["chars"] * ("chars" in wanted and view_column(features, "chars") in frame.columns)
+        views = ["words"] + ["chars"] * (
+            "chars" in wanted and view_column(features, "chars") in frame.columns
+        )
         widths = {}
         for view in views:
             size = _unwrapped(frame, features, view)[0]
@@ -114,7 +119,9 @@ class VectorSource:
                 raise InputError("there are no rows with features to learn from")
             widths[view] = first[0]
         order = view_column(features, ORDER)
-        return cls(widths, frame.schema[order].metadata.get(TERMS_PER_TOKEN, 0) if order in frame.columns else 0)
+        return cls(
+            widths, frame.schema[order].metadata.get(TERMS_PER_TOKEN, 0) if order in frame.columns else 0
+        )
 
     @property
     def view_names(self) -> list[str]:
@@ -141,7 +148,9 @@ class VectorSource:
         if not self.terms_per_token:
             return None
         offsets, columns = flatten(table[ORDER], np.int32)
-        if (offsets % self.terms_per_token).any() or ((columns < -1) | (columns >= self.widths["words"])).any():
+        if (offsets % self.terms_per_token).any() or (
+            (columns < -1) | (columns >= self.widths["words"])
+        ).any():
             raise InputError("the order column does not belong to these features; vectorise the text again")
         return OrderedTerms(offsets // self.terms_per_token, columns.reshape(-1, self.terms_per_token))
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from stackspark.errors import SettingsError
+from stackspark.errors import InputError, SettingsError
 from stackspark.settings import Settings
 from stackspark.spark.rows import HASH_RANGE, MEGABYTE, Rows
 
 _ROW_OVERHEAD_BYTES = 200  # what a row costs a task however short it is: keys, dense features, scores
 _NEGLIGIBLE_SHARE = 0.05
+_TIME_SAMPLE_ROWS = 20_000
+_TIME_SAMPLE_HELD_OUT = 20  # the fewest sampled rows beyond the first cut
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,39 @@ def choose_placement(rows: Rows, settings: Settings) -> Placement:
     load, budget = task_load(rows) / MEGABYTE, settings.task_budget_mb
     fits = load <= budget
     comparison = f"{load:,.1f} MB of reviews {'fit' if fits else 'exceed'} the budget of {budget:g} MB a task"
-    if settings.placement == "auto":
-        return Placement("tasks" if fits else "mllib", comparison)
-    if settings.placement == "tasks" and not fits:
-        raise SettingsError(f"{comparison}; raise task_budget_mb if the workers have room, or use placement=auto")
-    return Placement(settings.placement, "the setting placement asks for it")
+    only_in_mllib = [name for name, learner in settings.base_learners.items() if learner.kind == "mllib"]
+    if settings.placement == "mllib":
+        return Placement("mllib", "the setting placement asks for it")
+    if only_in_mllib or not fits:
+        reason = f"the learner {only_in_mllib[0]} is one of MLlib's" if only_in_mllib else comparison
+        if settings.placement == "tasks":
+            remedy = "" if only_in_mllib else ", or raise task_budget_mb if the workers have room"
+            raise SettingsError(f"placement=tasks cannot work, since {reason}; use placement=auto{remedy}")
+        return Placement("mllib", reason)
+    return Placement("tasks", comparison)
 
 
 def choose_splits(rows: Rows, settings: Settings, placement: Placement) -> Splits:
+    """Fold 0 is the held-out share. By time, it holds the latest rows, and each next fold the ones before."""
     if placement.name == "tasks" and settings.meta.rows == "folds":
-        return Splits(F.col("group") % settings.folds, list(range(settings.folds)), 1 / settings.folds, True)
-    share = min(settings.meta.holdout, settings.meta.max_holdout_rows / rows.total)
-    fold = (F.col("group") >= int(share * HASH_RANGE)).cast("long")
-    return Splits(fold, [0], share, settings.meta.refit and share > _NEGLIGIBLE_SHARE)
+        held_out, share, refit = list(range(settings.folds)), 1 / settings.folds, True
+    else:
+        share = min(settings.meta.holdout, settings.meta.max_holdout_rows / rows.total)
+        held_out, refit = [0], settings.meta.refit and share > _NEGLIGIBLE_SHARE
+    edges = [share * fold for fold in range(1, max(len(held_out), 2))]
+    if "time" in rows.frame.columns:
+        passed = [F.coalesce(F.col("time") < cut, F.lit(True)) for cut in _times_back(rows, edges)]
+    else:
+        passed = [F.col("group") >= int(edge * HASH_RANGE) for edge in edges]
+    return Splits(sum((it.cast("long") for it in passed), F.lit(0)), held_out, share, refit)
+
+
+def _times_back(rows: Rows, shares: list[float]) -> list[float]:
+    """The times since which those shares of the rows were written. Exact on a sample, and so repeatable."""
+    sample = rows.sample(
+        max(_TIME_SAMPLE_ROWS / rows.total, _TIME_SAMPLE_HELD_OUT / (shares[0] * rows.total))
+    )
+    cuts = sample.select(F.percentile("time", [1 - share for share in shares])).collect()[0][0]
+    if not cuts:
+        raise InputError("the time column holds no number, date or ISO timestamp; check timeCol or --time")
+    return cuts

@@ -1,85 +1,140 @@
 """What the two fitted classifiers share: their outputs, and the record of their training."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.ml.functions import array_to_vector
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.model.stack import Label
-from stackspark.spark.columns import require_new
+from stackspark.errors import InputError, SettingsError
+from stackspark.model import meta_table
+from stackspark.model.decision import Label, check_decision
+from stackspark.model.predictor import check_trust
+from stackspark.model.stack import Stack
+from stackspark.settings import load_settings
+from stackspark.spark.columns import (
+    column,
+    key_column,
+    label_column,
+    label_index,
+    outside_columns,
+    require_new,
+)
+from stackspark.spark.distribute import count_slots, gathered
 from stackspark.spark.folders import frame_of
 from stackspark.spark.params import StackParams
 from stackspark.spark.persistence import SavedModel
-from stackspark.spark.rows import label_column, label_index
+from stackspark.spark.scoring import Scored
+from stackspark.spark.training import Record, train_meta_level
 
-
-def probability_udf(probabilities: Callable[..., np.ndarray]) -> Callable[..., Column]:
-    """One pandas UDF, from a batch's columns to an array of probabilities that is null for a NaN row."""
-
-    @F.pandas_udf("array<double>")  # type: ignore[call-overload]
-    def score(*columns: pd.Series) -> pd.Series:
-        matrix = probabilities(*columns)
-        return pd.Series(list(matrix), dtype=object).where(~np.isnan(matrix[:, 0]), None)
-
-    return score
-
-
-def choose(probabilities: Column, options: list[Any]) -> Column:
-    """The option at the place of the highest probability."""
-    place = F.array_position(probabilities, F.array_max(probabilities)).cast("int")
-    return F.element_at(F.array(*map(F.lit, options)), place)
+_LEAST_PROBABILITY = 1e-300
 
 
 class StackModel(SavedModel, StackParams):
+    record: Record
+
     @property
-    @abstractmethod
+    def stack(self) -> Stack:
+        return self.fitted.stack
+
+    @property
     def labels(self) -> list[Label]:
         """The classes, in the order of the probability vector."""
-
-    @abstractmethod
-    def probabilities(self, frame: DataFrame) -> Column:
-        """Each row's probabilities as an array; null for a blank review."""
+        return list(self.stack.labels)
 
     @property
     def summary(self) -> dict[str, Any]:
         """The leaderboard, settings and versions, as in the saved training.json."""
-        assert self.record is not None
         return self.record.summary
 
     @property
     def metaFrame(self) -> DataFrame:
         """The meta DataFrame: row_key, label, and each learner's columns for rows that it never saw."""
-        assert self.record is not None
         return frame_of(SparkSession.active(), self.record.meta_table())
 
+    def refitMeta(self, settings: dict[str, Any] | None = None, outside: DataFrame | None = None) -> Self:
+        """A copy with a new meta level, from the stored meta rows. The base learners stay as they are.
+
+        `settings` may change meta.features, meta.learners and decision, and may switch learners off.
+        `outside` has row_key, and columns of scores to add.
+        """
+        spark, table = SparkSession.active(), self.record.meta_table()
+        before = load_settings("default", self.summary["settings"])
+        after = load_settings("default", self.summary["settings"], settings or {})
+        if after.text != before.text or any(
+            it != before.base_learners.get(n) for n, it in after.base_learners.items()
+        ):
+            raise SettingsError(
+                "refitMeta cannot change the text settings or a base learner; use fit for that"
+            )
+        check_decision(after.decision, self.labels)
+        rows, _ = meta_table.from_table(
+            table if outside is None else _with_outside(table, outside), self.labels
+        )
+        branches = [
+            replace(branch, parts=parts)
+            for branch in self.stack.branches
+            if (parts := [part for part in branch.parts if part.learner in after.base_learners])
+        ]
+        keys, refitted = table[meta_table.KEY], self.copy()
+        stack, refitted.record = train_meta_level(
+            spark, count_slots(spark), branches, rows, keys, after, self.summary
+        )
+        refitted.fitted = replace(self.fitted, stack=stack)
+        return refitted
+
+    @abstractmethod
+    def _score(self, frame: DataFrame) -> Scored: ...
+
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        labels = self.labels
+        labels, scored = self.labels, self._score(dataset)
         # Spark's evaluators compare numbers: a numeric label stands for itself, and any other has an index.
         are_numbers = not isinstance(labels[0], str | bool)
-        numbers = [float(label if are_numbers else index) for index, label in enumerate(labels)]
-        # An output that is named "" is left out, as in MLlib.
-        scratch = f"{self.uid}_probabilities"
-        scores = F.col(scratch)
+        logs = [F.log(F.greatest(it, F.lit(_LEAST_PROBABILITY))) for it in scored.probabilities]
         outputs = {
-            self.rawPredictionCol: array_to_vector(F.transform(scores, lambda it: F.log(F.greatest(it, F.lit(1e-300))))),
-            self.probabilityCol: array_to_vector(scores),
-            self.predictionCol: choose(scores, numbers),
-            self.predictedLabelCol: choose(scores, labels),
+            self.rawPredictionCol: scored.if_answered(array_to_vector(F.array(*logs))),
+            self.probabilityCol: scored.if_answered(array_to_vector(F.array(*scored.probabilities))),
+            self.predictionCol: scored.pick(
+                [float(it if are_numbers else at) for at, it in enumerate(labels)]
+            ),
+            self.predictedLabelCol: scored.label,
         }
-        outputs = {param: F.when(scores.isNotNull(), value) for param, value in outputs.items()}
-        if not are_numbers and self._has_labels_like_ours(dataset):
+        label_type = "string" if isinstance(labels[0], str) else "boolean"
+        if not are_numbers and (self.getLabelCol(), label_type) in dataset.dtypes:
             index = label_index(label_column(dataset, self.getLabelCol()), labels)
             outputs[self.labelIndexCol] = F.when(index >= 0, index.cast("double"))
-        names = {param: name for param in outputs if (name := self.getOrDefault(param))}
+        names = {param: name for param in outputs if (name := self.getOrDefault(param))}  # "" leaves one out
         require_new(dataset, {param.name: name for param, name in names.items()})
-        scored = dataset.withColumn(scratch, self.probabilities(dataset))
-        return scored.select("*", *(outputs[param].alias(name) for param, name in names.items())).drop(scratch)
+        return scored.with_columns({name: outputs[param] for param, name in names.items()})
 
-    def _has_labels_like_ours(self, dataset: DataFrame) -> bool:
-        kind = "string" if isinstance(self.labels[0], str) else "boolean"
-        return (self.getLabelCol(), kind) in dataset.dtypes
+    def _check_trust(self, path: object, trust_pickle: bool) -> None:
+        check_trust(self.stack, path, trust_pickle)
+
+
+def _with_outside(table: pa.Table, outside: DataFrame) -> pa.Table:
+    """The join runs in Spark, as `outside` may have a row for every review of a dump."""
+    key = meta_table.KEY
+    scores = outside_columns(outside, [name for name in outside.columns if name != key])
+    wanted = frame_of(outside.sparkSession, table.select([key]))
+    given = outside.select(
+        key_column(outside, key, key).alias(key), *(it.alias(name) for name, it in scores.items())
+    )
+    means = (
+        given.join(wanted, key, "semi")
+        .groupBy(key)
+        .agg(*(F.avg(column(name)).alias(name) for name in scores))
+    )
+    if not (batches := gathered(means, list)):
+        raise InputError(
+            f"no {key} of the outside scores is among the meta rows; compare them with metaFrame"
+        )
+    found = pa.Table.from_batches(batches)
+    places = pc.index_in(table[key], found[key].cast(table[key].type))
+    kept = table.drop_columns([name for name in scores if name in table.column_names])
+    return pa.table(
+        [*kept.columns, *(found[name].take(places) for name in scores)], [*kept.column_names, *scores]
+    )

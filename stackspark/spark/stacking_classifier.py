@@ -1,5 +1,7 @@
 """The stack as a Spark ML classifier of features vectors."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,19 +10,25 @@ import pyarrow as pa
 from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasFeaturesCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 
-from stackspark.model.stack import Label, Stack
+from stackspark.model.stack import Stack
 from stackspark.progress import Stopwatch
 from stackspark.spark.params import StackParams
+from stackspark.spark.scoring import Scored, score
 from stackspark.spark.sources import VectorSource
 from stackspark.spark.splits import choose_placement
-from stackspark.spark.stack_model import StackModel, probability_udf
+from stackspark.spark.stack_model import StackModel
 from stackspark.spark.training import train_stack
+from stackspark.stored import stored
 
 
 class StackingClassifier(
-    Estimator["StackingClassificationModel"], StackParams, HasFeaturesCol, DefaultParamsReadable, DefaultParamsWritable
+    Estimator["StackingClassificationModel"],
+    StackParams,
+    HasFeaturesCol,
+    DefaultParamsReadable,
+    DefaultParamsWritable,
 ):
     """Seven base learners and a meta learner, on any features vector.
 
@@ -46,25 +54,35 @@ class StackingClassifier(
             checkpoints = self._checkpoints(rows, settings).given(source)
             placement = choose_placement(rows, settings)
             stack, record = train_stack(rows, source, settings, placement, checkpoints, Stopwatch())
-        return self._copyValues(StackingClassificationModel([source, stack], record))
+        return self._copyValues(StackingClassificationModel(VectorStack(source, stack), record))
+
+
+@stored
+@dataclass(frozen=True)
+class VectorStack:
+    source: VectorSource
+    stack: Stack
+
+    def probabilities(self, table: pa.Table, outside: dict[str, pd.Series]) -> np.ndarray:
+        given = self.stack.outside_features(outside, len(table))
+        parts = [
+            self.stack.probabilities(
+                self.stack.features(views) | {name: it[rows] for name, it in given.items()}
+            )
+            for rows, views in self.source.views(table, self.source.view_names)
+        ]
+        return np.where(table["words_size"].is_null().to_numpy()[:, None], np.nan, np.concatenate(parts))
 
 
 class StackingClassificationModel(StackModel, HasFeaturesCol):
-    fitted: tuple[VectorSource, Stack]
+    fitted: VectorStack
 
-    @property
-    def labels(self) -> list[Label]:
-        return list(self.fitted[1].labels)
-
-    def probabilities(self, frame: DataFrame) -> Column:
-        source, stack = self.fitted
-        columns = source.payload(frame, self.getFeaturesCol()).columns
+    def _score(self, frame: DataFrame) -> Scored:
+        fitted = self.fitted
+        columns = fitted.source.payload(frame, self.getFeaturesCol()).columns
         names = list(columns)
 
-        def score(*values: pd.Series) -> np.ndarray:
-            table = pa.table([pa.array(it) for it in values], names)
-            result = np.concatenate([stack.probabilities(it) for _, it in source.views(table, source.view_names)])
-            result[table["words_size"].is_null().to_numpy()] = np.nan
-            return result
+        def probabilities(values: Sequence[pd.Series], outside: dict[str, pd.Series]) -> np.ndarray:
+            return fitted.probabilities(pa.table([pa.array(it) for it in values], names), outside)
 
-        return probability_udf(score)(*columns.values())
+        return score(frame, fitted.stack, list(columns.values()), probabilities)

@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from platform import python_version
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
-from stackspark.model import summary
+from stackspark import __version__
+from stackspark.errors import InputError
+from stackspark.model.base_level import Branch
 from stackspark.model.base_training import plan_branches
-from stackspark.model.contest import MetaRows, Trial, decide, try_candidate
+from stackspark.model.contest import MetaRows, Trial, try_candidate
 from stackspark.model.meta_features import meta_inputs
+from stackspark.model.meta_level import complete_stack
+from stackspark.model.meta_table import to_table
 from stackspark.model.stack import Stack
 from stackspark.progress import Stopwatch, log
 from stackspark.settings import Settings
@@ -51,34 +59,51 @@ def train_stack(
     with stopwatch.stage("training the base learners"):
         base = fit_in_tasks(run) if placement.name == "tasks" else fit_on_cluster(run)
         meta_rows, keys = assemble(base.held_out, learners, len(labels))
-    with stopwatch.stage("choosing the meta learner"):
-        trials = _try_candidates(rows, meta_rows, settings)
-        verdict = decide(trials, meta_rows, learners)
-    candidates = {name: trial.combiner for name, trial in trials.items()}
-    stack = Stack(labels, learners, base.branches, verdict.combiner, candidates)
-    report = {
-        **summary.leaderboard(stack, meta_rows, trials, verdict),
+    details = {
         "labels": labels,
         "rows": rows.total,
         "rows_left_out": rows.left_out,
         "placement": asdict(placement),
         "seconds": stopwatch.seconds,
         "seed": settings.seed,
-        "settings": settings.model_dump(mode="json"),
-        "versions": {**summary.versions(), "spark": rows.frame.sparkSession.version},
+        "versions": _versions(rows.frame.sparkSession),
     }
-    table = summary.meta_table(meta_rows, keys, labels, settings.meta.features)
-    return stack, Record(report, lambda: table)
+    with stopwatch.stage("choosing the meta learner"):
+        return train_meta_level(
+            rows.frame.sparkSession, rows.slots, base.branches, meta_rows, keys, settings, details
+        )
 
 
-def _try_candidates(rows: Rows, meta_rows: MetaRows, settings: Settings) -> dict[str, Trial]:
-    candidates, seed = enabled(settings.meta.learners), settings.seed
-    inputs = meta_inputs(meta_rows.features, list(settings.base_learners), settings.meta.features)
+def train_meta_level(
+    spark: SparkSession,
+    slots: int,
+    branches: Sequence[Branch],
+    rows: MetaRows,
+    keys: pa.ChunkedArray,
+    settings: Settings,
+    details: dict[str, Any],
+) -> tuple[Stack, Record]:
+    candidates, seed, labels = enabled(settings.meta.learners), settings.seed, details["labels"]
+    inputs = meta_inputs(rows.features, list(settings.base_learners), settings.meta.features)
+    if empty := [
+        name for name in inputs if name in rows.features and not np.isfinite(rows.features[name]).any()
+    ]:
+        raise InputError(f"no held-out row has a number in {empty[0]}; check that column and its row keys")
 
     def work(names: Sequence[str], _: pa.Table) -> Iterator[tuple[str, Trial]]:
-        return ((name, try_candidate(meta_rows, inputs, candidates[name], seed)) for name in names)
+        return ((name, try_candidate(rows, inputs, candidates[name], seed)) for name in names)
 
-    # The dearer candidates come last, so taking every other one evens out the tasks.
     names = list(candidates)
-    trials = dict(in_tasks(rows.frame.sparkSession, rows.slots, names[::2] + names[1::2], work))
-    return {name: trials[name] for name in names}
+    done = dict(in_tasks(spark, slots, names, work))
+    stack, leaderboard, held_out = complete_stack(
+        labels, branches, rows, {it: done[it] for it in names}, settings
+    )
+    table = to_table(rows, keys, labels, held_out, settings.meta.features == "classes")
+    summary = {**details, **leaderboard, "settings": settings.model_dump(mode="json")}
+    return stack, Record(summary, lambda: table)
+
+
+def _versions(spark: SparkSession) -> dict[str, str]:
+    libraries = ("numpy", "numba", "pyarrow", "scikit-learn", "pystemmer", "simplemma", "regex")
+    own = {"stackspark": __version__, "python": python_version(), "spark": spark.version}
+    return own | {name: version(name) for name in libraries}

@@ -18,7 +18,7 @@ from stackspark.spark.columns import require_new
 from stackspark.spark.distribute import Batches
 from stackspark.spark.params import HasSettings
 from stackspark.spark.persistence import SavedModel
-from stackspark.spark.rows import read_rows
+from stackspark.spark.rows import Roles, read_rows
 from stackspark.spark.sources import (
     ORDER,
     REVIEW,
@@ -51,7 +51,9 @@ class _VectoriserParams(HasSettings, HasInputCol, HasOutputCol):
         return [view for view in _VIEWS if view in views]
 
 
-class ReviewVectoriser(Estimator["ReviewVectoriserModel"], _VectoriserParams, DefaultParamsReadable, DefaultParamsWritable):
+class ReviewVectoriser(
+    Estimator["ReviewVectoriserModel"], _VectoriserParams, DefaultParamsReadable, DefaultParamsWritable
+):
     """From text, or an array of tokens, to views. The `text` settings say how.
 
     features        a vector of word n-gram counts
@@ -75,7 +77,7 @@ class ReviewVectoriser(Estimator["ReviewVectoriserModel"], _VectoriserParams, De
         settings = self.resolve_settings()
         tokeniser, views = make_tokeniser(settings.text), [view for view in self.getViews() if view != ORDER]
         payload = text_payload(dataset, self.getInputCol(), "inputCol", tokeniser)
-        with read_rows(dataset, payload, F.lit(0), settings.seed, None, None) as rows:
+        with read_rows(dataset, payload, Roles(F.lit(0)), settings.seed) as rows:
             return self._copyValues(ReviewVectoriserModel(fit_vectoriser(rows, tokeniser, views)))
 
 
@@ -86,7 +88,9 @@ class ReviewVectoriserModel(SavedModel, _VectoriserParams):
         views, source = self.getViews(), TextSource(self.fitted)
         counted = [view for view in views if view != ORDER]
         if missing := set(counted) - set(source.view_names):
-            raise SettingsError(f"this vectoriser was fitted without the view {missing.pop()!r}; fit it again")
+            raise SettingsError(
+                f"this vectoriser was fitted without the view {missing.pop()!r}; fit it again"
+            )
         added = [self._field(view) for view in views]
         for field in added:
             require_new(dataset, {"outputCol": field.name})
@@ -108,8 +112,12 @@ class ReviewVectoriserModel(SavedModel, _VectoriserParams):
         name = view_column(self.getOutputCol(), view)
         if view == ORDER:
             shortest, longest = self.fitted.tokeniser.settings.words.ngrams
-            return StructField(name, ArrayType(IntegerType()), metadata={TERMS_PER_TOKEN: longest - shortest + 1})
-        return StructField(name, VectorUDT(), metadata={"ml_attr": {"num_attrs": self.fitted.vocabularies[view].width}})
+            return StructField(
+                name, ArrayType(IntegerType()), metadata={TERMS_PER_TOKEN: longest - shortest + 1}
+            )
+        return StructField(
+            name, VectorUDT(), metadata={"ml_attr": {"num_attrs": self.fitted.vocabularies[view].width}}
+        )
 
 
 def _to_arrow(views: Views, view: str) -> pa.Array:

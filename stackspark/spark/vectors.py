@@ -50,7 +50,9 @@ def from_unwrapped(table: pa.Table, name: str, width: int) -> SparseRows:
     """A null vector becomes an empty row."""
     sizes = table[f"{name}_size"].drop_null().to_numpy()
     if (sizes != width).any():
-        raise InputError(f"a features vector has {sizes[sizes != width][0]:.0f} values, where {width} are expected")
+        raise InputError(
+            f"a features vector has {sizes[sizes != width][0]:.0f} values, where {width} are expected"
+        )
     offsets, values = flatten(table[f"{name}_values"], np.float32)
     if not np.isfinite(values).all():
         raise InputError("a features vector holds NaN or infinity; fill or drop those values first")

@@ -22,13 +22,17 @@ def make_tokeniser(settings: TextSettings) -> Tokeniser:
     """The stop list is Spark's, and is kept in the model, so that scoring needs no Spark."""
     if settings.stop_words == "keep":
         return Tokeniser(settings)
-    return Tokeniser(settings, choose_stop_words(StopWordsRemover.loadDefaultStopWords(settings.language), settings))
+    return Tokeniser(
+        settings, choose_stop_words(StopWordsRemover.loadDefaultStopWords(settings.language), settings)
+    )
 
 
 def fit_vectoriser(rows: Rows, tokeniser: Tokeniser, views: Sequence[str]) -> Vectoriser:
     settings = tokeniser.settings
     counted = [view for view in views if settings.terms(view).terms == "counted"]
-    vocabularies: dict[str, Vocabulary] = {view: HashedTerms(settings.terms(view).max_terms) for view in views}
+    vocabularies: dict[str, Vocabulary] = {
+        view: HashedTerms(settings.terms(view).max_terms) for view in views
+    }
     if counted:
         vocabularies |= _count(rows, tokeniser, counted)
     return Vectoriser(tokeniser, vocabularies)
@@ -43,17 +47,22 @@ def _count(rows: Rows, tokeniser: Tokeniser, views: list[str]) -> dict[str, Voca
         parts = [tokeniser.tally(as_reviews(batch[REVIEW].to_pylist()), views) for batch in batches]
         for view in views:
             counts = counting.merge(part.pop(view) for part in parts)
-            edges = np.searchsorted(counts, np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS))
+            edges = np.searchsorted(
+                counts, np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)
+            )
             for shard, piece in enumerate(np.split(counts, edges)):
                 yield views.index(view) * _SHARDS + shard, (view, piece)
 
-    def merge(pieces: list[tuple[str, counting.Tally]]) -> tuple[str, counting.Tally]:
-        view = pieces[0][0]
-        return view, common_terms(counting.merge(piece for _, piece in pieces), settings.terms(view), reviews)
+    def merge(pieces: list[tuple[str, counting.Tally]]) -> tuple[str, counting.Tally, int]:
+        view, shard = pieces[0][0], counting.merge(piece for _, piece in pieces)
+        return view, common_terms(shard, settings.terms(view), reviews), counting.total(shard)
+
+    def vocabulary(view: str) -> Vocabulary:
+        _, tallies, totals = zip(*(shard for shard in shards if shard[0] == view), strict=True)
+        return counted_terms(np.concatenate(tallies), settings.terms(view), reviews, view, sum(totals))
 
     sample = rows.sample(share).select(REVIEW)
     if rows.partitions < rows.slots:
         sample = sample.repartition(rows.slots)
     shards = shuffled(sample, tally, merge)
-    tallies = {view: np.concatenate([piece for name, piece in shards if name == view]) for view in views}
-    return {view: counted_terms(tallies[view], settings.terms(view), reviews, view) for view in views}
+    return {view: vocabulary(view) for view in views}

@@ -25,6 +25,10 @@ def merge(tallies: Iterable[Tally]) -> Tally:
     return _sum_runs(entries, False)
 
 
+def total(counts: Tally) -> int:
+    return int((counts & LOW_MASK).sum())
+
+
 def most_common(counts: Tally, at_least: int, limit: int) -> Tally:
     """The entries counted `at_least` times, commonest first and then by key, so that order is repeatable."""
     common = np.sort(counts[counts & LOW_MASK >= at_least])

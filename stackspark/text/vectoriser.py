@@ -104,15 +104,19 @@ def common_terms(tally: counting.Tally, settings: TermSettings, reviews: int) ->
     return counting.most_common(tally, at_least, settings.max_terms)
 
 
-def counted_terms(tally: counting.Tally, settings: TermSettings, reviews: int, view: str) -> CountedTerms:
-    keys = common_terms(tally, settings, reviews) & KEY_MASK
+def counted_terms(
+    tally: counting.Tally, settings: TermSettings, reviews: int, view: str, occurrences: int | None = None
+) -> CountedTerms:
+    """Give the total of `occurrences` where the tally has already lost its rare terms."""
+    common = common_terms(tally, settings, reviews)
+    keys, coverage = common & KEY_MASK, counting.total(common) / max(occurrences or counting.total(tally), 1)
     if view == "words" and not len(keys):
         raise InputError(
             f"no word is common enough in these {reviews:,} reviews to learn from; check the text column, "
             "or lower text.words.min_reviews and raise text.words.sparsity"
         )
     # Very short texts may have no character n-gram, but learners need at least one column.
-    return CountedTerms(keys if len(keys) else np.array([KEY_MASK]))
+    return CountedTerms(keys if len(keys) else np.array([KEY_MASK]), coverage)
 
 
 @stored
@@ -123,6 +127,18 @@ class Vectoriser:
 
     def views(self, reviews: Reviews) -> Views:
         return self.views_of(self.tokeniser.tokens(reviews))
+
+    def familiarity(self, reviews: Reviews) -> float:
+        """The share of these reviews' word n-grams that are known, relative to the training reviews' share.
+
+        Hashing knows every n-gram, and so gives 1.
+        """
+        vocabulary = self.vocabularies.get("words")
+        tally = self.tokeniser.tally(reviews, ["words"])["words"]
+        if not (isinstance(vocabulary, CountedTerms) and len(tally)):
+            return 1.0
+        known = tally[vocabulary.columns(tally & KEY_MASK) >= 0]
+        return counting.total(known) / counting.total(tally) / vocabulary.coverage
 
     def views_of(self, tokens: Tokens) -> Views:
         counts, order = {}, None

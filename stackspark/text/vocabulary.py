@@ -34,6 +34,7 @@ class CountedTerms:
     """Column `i` is the n-gram `keys[i]`. Common terms come first, which keeps their weights in cache."""
 
     keys: NDArray[np.uint64]
+    coverage: float = 1.0  # the share of the training reviews' n-grams that have a column
 
     @property
     def width(self) -> int:

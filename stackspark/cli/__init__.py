@@ -1,0 +1,1 @@
+"""The `stackspark` command. The jobs for spark-submit run this same code."""

@@ -1,0 +1,153 @@
+"""The commands and their arguments. Each imports its work only when run, so that --help is quick."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from stackspark.cli.options import (
+    AsJson,
+    Assignments,
+    Config,
+    Inputs,
+    ModelFolder,
+    Overwrite,
+    Preset,
+    Reading,
+    TrustPickle,
+    reads_reviews,
+)
+from stackspark.errors import StackSparkError
+from stackspark.progress import log
+
+app = Typer(
+    help="Sentiment classification for whole review dumps, on Apache Spark.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+@reads_reviews
+def train(
+    inputs: Inputs,
+    model: ModelFolder,
+    reading: Reading,
+    test: Annotated[
+        str | None, Option(metavar="INPUT", help="Labelled reviews for the test figures.")
+    ] = None,
+    preset: Preset = "default",
+    config: Config = None,
+    assignments: Assignments = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Rows with one value share a fold.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Make folds and hold-out by time.")] = None,
+    key: Annotated[str | None, Option(metavar="COL", help="The row key of the meta DataFrame.")] = None,
+    outside: Annotated[
+        list[str] | None, Option(metavar="COL", help="Outside scores for the meta level.")
+    ] = None,
+    work_dir: Annotated[
+        str | None, Option(metavar="DIR", help="Keep stages here, and resume from them.")
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train the stack, print its leaderboard, and save it."""
+    from stackspark.cli import train as work
+
+    params = {"groupCol": group, "timeCol": time, "keyCol": key, "outsideCols": outside, "workDir": work_dir}
+    estimator = work.make_estimator(preset, config, assignments or [], params)
+    work.run(estimator, inputs, test, reading.options(), model, overwrite, as_json)
+
+
+@app.command()
+@reads_reviews
+def score(
+    inputs: Inputs,
+    model: ModelFolder,
+    output: Annotated[str, Option(metavar="DIR", help="Where to write every row, with its answer.")],
+    reading: Reading,
+    output_format: Annotated[str, Option(metavar="NAME", help="parquet, jsonl, csv or table.")] = "parquet",
+    explain: Annotated[bool, Option("--explain", help="Add a column that says why.")] = False,
+    stream: Annotated[bool, Option("--stream", help="Follow a folder, scoring each new file once.")] = False,
+    checkpoint: Annotated[
+        str | None, Option(metavar="DIR", help="A stream's progress [OUTPUT/_checkpoint].")
+    ] = None,
+    once: Annotated[bool, Option("--once", help="End the stream when it has caught up.")] = False,
+    overwrite: Overwrite = False,
+    trust_pickle: TrustPickle = False,
+) -> None:
+    """Add a prediction and probabilities to every row."""
+    from stackspark.cli import score as work
+
+    job = work.Job(inputs, reading.options(), model, trust_pickle, output, output_format, explain)
+    if stream or checkpoint or once:
+        work.follow(job, checkpoint, once)
+    else:
+        work.run(job, overwrite)
+
+
+@app.command()
+@reads_reviews
+def evaluate(
+    inputs: Inputs,
+    model: ModelFolder,
+    reading: Reading,
+    as_json: AsJson = False,
+    trust_pickle: TrustPickle = False,
+) -> None:
+    """Measure a model on labelled reviews."""
+    from stackspark.cli import evaluate as work
+
+    work.run(inputs, reading, model, trust_pickle, as_json)
+
+
+@app.command()
+@reads_reviews
+def inspect(inputs: Inputs, reading: Reading, as_json: AsJson = False) -> None:
+    """Show what a dump holds, and what training would leave out."""
+    from stackspark.cli import inspect as work
+
+    work.run(inputs, reading.options(), as_json)
+
+
+@app.command()
+def predict(
+    model: ModelFolder,
+    texts: Annotated[
+        list[str] | None, Argument(metavar="[TEXT]...", help="Or lines on standard input.")
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Show why: in colour, or as JSON if piped.")] = False,
+    trust_pickle: TrustPickle = False,
+) -> None:
+    """Classify reviews without Spark."""
+    from stackspark.cli import predict as work
+
+    work.run(texts, model, explain, trust_pickle)
+
+
+@app.command()
+def doctor() -> None:
+    """Check Java, Spark, Python and our dependencies, on the driver and the workers."""
+    from stackspark.cli import doctor as work
+
+    work.run()
+
+
+def main(command: str | None = None) -> None:
+    """Run the command line, or one `command` with the process's arguments."""
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        from stackspark.cli.session import separate_standard_error
+
+        separate_standard_error()
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    try:
+        app([command, *sys.argv[1:]] if command else None, prog_name="stackspark")
+    except (StackSparkError, OSError) as error:
+        if os.environ.get("STACKSPARK_DEBUG"):
+            raise
+        sys.exit(f"error: {error}")

@@ -1,0 +1,116 @@
+"""Check that the driver and the workers have what a job needs. Jobs and `doctor` use the same words."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pyspark
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from stackspark import __version__
+from stackspark.errors import SetupError, first_line
+from stackspark.spark.distribute import count_slots
+
+_MODULES = (
+    "stackspark",
+    "numpy",
+    "numba",
+    "pandas",
+    "pyarrow",
+    "pydantic",
+    "scipy",
+    "sklearn",
+    "Stemmer",
+    "regex",
+)
+_JAVA_REMEDY = (
+    "install Java 17 (apt install openjdk-17-jre-headless, brew install openjdk@17, "
+    "or conda install -c conda-forge openjdk=17), or point JAVA_HOME at it"
+)
+_WORKER_REMEDY = (
+    "ship the archive from scripts/pack.sh, and set spark.pyspark.python to its Python (docs/cluster.md)"
+)
+
+
+def check_java() -> str:
+    """The version of the Java that Spark will start."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home) / "bin") if home else None)
+    if not java:
+        raise SetupError(
+            f"there is no Java {f'in JAVA_HOME ({home})' if home else 'on the PATH'}; {_JAVA_REMEDY}"
+        )
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    if not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', banner)):
+        raise SetupError(f"{java} does not run; {_JAVA_REMEDY}")
+    is_spark_3 = pyspark.__version__.startswith("3.")
+    if not (int(found[2]) <= 17 if is_spark_3 else int(found[2]) >= 17):
+        raise SetupError(f"Spark {pyspark.__version__} does not work on Java {found[1]}; {_JAVA_REMEDY}")
+    return found[1]
+
+
+def check_spark(spark: SparkSession) -> str:
+    if tuple(map(int, spark.version.split(".")[:2])) < (3, 5):
+        raise SetupError(f"Spark {spark.version} is too old; use Spark 3.5 or later")
+    return spark.version
+
+
+def check_driver() -> dict[str, str]:
+    return _judged(_make_probe()(), "the driver", "install stackspark again, with its dependencies")
+
+
+def check_workers(spark: SparkSession) -> list[dict[str, str]]:
+    """What each worker has. A plain UDF asks, since Arrow may be the very thing that is missing."""
+    check_spark(spark)
+    slots = count_slots(spark)
+    probe = F.udf(_make_probe(), "map<string,string>", useArrow=False).asNondeterministic()
+    try:
+        rows = spark.range(slots, numPartitions=slots).select(probe()).collect()
+    except Exception as error:  # Py4J and Spark Connect share no narrower base
+        cause = re.search(
+            r"Cannot run program [^\n]*|Python in worker has different version[^\n]*?driver[^,]*", str(error)
+        )
+        raise SetupError(
+            f"Python does not start on the workers ({cause[0] if cause else first_line(error)}); {_WORKER_REMEDY}"
+        ) from error
+    by_host = {row[0]["host"]: row[0] for row in rows}
+    return [
+        _judged(found, f"the worker on {host}", _WORKER_REMEDY) for host, found in sorted(by_host.items())
+    ]
+
+
+def _judged(found: dict[str, str], where: str, remedy: str) -> dict[str, str]:
+    if missing := [name for name in _MODULES if not found[name]]:
+        raise SetupError(f"{where} lacks {', '.join(missing)} in {found['executable']}; {remedy}")
+    if found["stackspark"] != __version__:
+        raise SetupError(
+            f"{where} has stackspark {found['stackspark']}, and the driver {__version__}; {remedy}"
+        )
+    return found
+
+
+def _make_probe() -> Callable[[], dict[str, str]]:
+    modules = _MODULES
+
+    # Nested, so that it is pickled whole, and runs on a worker that has no stackspark.
+    def probe() -> dict[str, str]:
+        import importlib
+        import platform
+
+        def version(name: str) -> str:
+            try:
+                module: Any = importlib.import_module(name)
+            except ImportError:
+                return ""
+            return str(getattr(module, "__version__", None) or module.version())
+
+        found = {"host": platform.node(), "executable": sys.executable, "python": platform.python_version()}
+        return found | {name: version(name) for name in modules}
+
+    return probe

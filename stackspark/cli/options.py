@@ -1,0 +1,63 @@
+"""The options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from stackspark.reviews.options import ReadOptions
+
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders, globs, URIs or tables.")]
+ModelFolder = Annotated[str, Option("--model", metavar="DIR", help="The model's folder.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+TrustPickle = Annotated[bool, Option("--trust-pickle", help="Allow a model that holds a pickled learner.")]
+Preset = Annotated[str, Option(metavar="NAME", help="default, fast, classic or paper.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
+Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
+
+_READING = {
+    "text": (str, "COL", "The column of reviews."),
+    "label": (str, "COL", "The column of labels or stars."),
+    "classes": (int, "2|3|5", "How many classes to make of stars."),
+    "format": (str, "NAME", "The input's format, if not found from its content."),
+    "encoding": (str, "NAME", "The input's encoding, if not found from its content."),
+    "cut_points": (str, "A,B", "For ratings on another scale: highest negative, lowest positive."),
+    "max_malformed": (float, "SHARE", "Fail above this share of malformed records (0.01)."),
+    "malformed_output": (str, "DIR", "Keep malformed records here."),
+}
+
+
+class Reading(dict[str, Any]):
+    """The reading options that the user gave."""
+
+    def options(self, **defaults: Any) -> ReadOptions:
+        return ReadOptions(**(defaults | self))
+
+
+def reads_reviews(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, gathered into its parameter `reading`."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {name: value for name in _READING if (value := arguments.pop(name)) is not None}
+        command(reading=Reading(given), **arguments)
+
+    parameters = [it for it in inspect.signature(command).parameters.values() if it.name != "reading"]
+    parameters += [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+            ],
+        )
+        for name, (kind, metavar, text) in _READING.items()
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,101 @@
+"""`stackspark score`."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame, Observation
+from pyspark.sql import functions as F
+
+from stackspark.cli.session import spark_session
+from stackspark.errors import SettingsError
+from stackspark.model.decision import UNSURE_LABEL
+from stackspark.progress import log
+from stackspark.reviews.dump import open_dump
+from stackspark.reviews.options import ReadOptions
+from stackspark.reviews.output import check_output, score_columns, write_scores
+from stackspark.reviews.stream import open_stream
+from stackspark.spark.columns import column
+from stackspark.spark.distribute import gathered
+from stackspark.spark.sentiment_stack import SentimentStackModel
+from stackspark.spark.sources import as_reviews, text_bytes
+
+_FAMILIARITY_SAMPLE = 1_000
+_UNFAMILIAR = 0.5
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: list[str]
+    options: ReadOptions
+    model: str
+    trust_pickle: bool
+    output: str
+    output_format: str
+    explain: bool
+
+    def load_model(self) -> SentimentStackModel:
+        return SentimentStackModel.read().trustPickle(self.trust_pickle).load(self.model)
+
+
+def run(job: Job, overwrite: bool) -> None:
+    with spark_session() as spark:
+        check_output(spark, job.output, job.inputs, format=job.output_format, overwrite=overwrite)
+        model = job.load_model()
+        with open_dump(spark, job.inputs, job.options, labelled=False) as dump:
+            accounting = dump.accounting()
+            _warn_if_unfamiliar(model, dump.records.select(text_bytes(dump.text)))
+            scored, prediction = _with_answers(job, model, dump.records, dump.text)
+            answers = [*model.labels, *[UNSURE_LABEL] * bool(model.stack.decision.unsure_below)]
+            counters = [
+                F.count(F.when(prediction.cast("string") == F.lit(it).cast("string"), 1)) for it in answers
+            ]
+            counts = Observation()
+            observed = scored.observe(counts, *(it.alias(f"n{at}") for at, it in enumerate(counters)))
+            write_scores(observed, job.output, format=job.output_format, overwrite=overwrite)
+            totals = [counts.get[f"n{at}"] for at in range(len(answers))]
+    shares = (
+        f"{answer} {n:,} ({n / max(sum(totals), 1):.1%})" for answer, n in zip(answers, totals, strict=True)
+    )
+    malformed = accounting.left_out["malformed"]
+    print(f"Scored {sum(totals):,} of {accounting.read:,} records into {job.output}: {', '.join(shares)}")
+    print(f"{accounting.read - malformed - sum(totals):,} had no text, and {malformed:,} were malformed")
+
+
+def follow(job: Job, checkpoint: str | None, once: bool) -> None:
+    """Spark's file sink logs each batch that it commits, so a review is scored once across restarts."""
+    if len(job.inputs) > 1 or job.output_format not in ("parquet", "jsonl"):
+        raise SettingsError("--stream follows one folder, and writes parquet or jsonl")
+    with spark_session() as spark:
+        check_output(spark, job.output, job.inputs, format=job.output_format, overwrite=True)
+        scored, _ = _with_answers(job, job.load_model(), *open_stream(spark, job.inputs[0], job.options))
+        writer = scored.writeStream.format(job.output_format.removesuffix("l")).option(
+            "ignoreNullFields", False
+        )
+        writer = writer.option("checkpointLocation", checkpoint or f"{job.output}/_checkpoint")
+        query = (writer.trigger(availableNow=True) if once else writer).start(job.output)
+        log.info("Following %s", job.inputs[0])
+        query.awaitTermination()
+
+
+def _with_answers(
+    job: Job, model: SentimentStackModel, records: DataFrame, text: Column
+) -> tuple[DataFrame, Column]:
+    names, scored = score_columns(records.columns, model.labels), model.score(records, text_bytes(text))
+    added = {names.prediction: scored.label, names.confidence: scored.confidence}
+    added |= dict(zip(names.probabilities, scored.probabilities, strict=True))
+    return scored.with_columns(added), column(names.prediction)
+
+
+def _warn_if_unfamiliar(model: SentimentStackModel, reviews: DataFrame) -> None:
+    vectoriser = model.fitted.vectoriser
+    (familiarity,) = gathered(
+        reviews.limit(_FAMILIARITY_SAMPLE).coalesce(1),
+        lambda batches: [
+            vectoriser.familiarity(as_reviews([it for batch in batches for it in batch[0].to_pylist()]))
+        ],
+    )
+    if familiarity < _UNFAMILIAR:
+        log.warning(
+            "warning: these reviews look unlike the training data: the model knows %.0f%% as many of their "
+            "phrases. Check their language and the text column.",
+            100 * familiarity,
+        )

@@ -1,0 +1,93 @@
+"""The Spark session of a command: the one that spark-submit or SPARK_REMOTE offers, or a local one."""
+
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from stackspark.cli.environment import check_java, check_workers
+from stackspark.errors import SetupError, StackSparkError, first_line
+
+_GIGABYTE = 2**30
+_TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
+_WORKER_ALLOCATOR = str(_GIGABYTE)
+
+
+@contextmanager
+def spark_session(check: bool = True) -> Iterator[SparkSession]:
+    """Spark's own failures become one line. With `check`, a cluster's workers are checked first."""
+    is_given = "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
+    log_file = None if is_given else Path(tempfile.mkdtemp(prefix="stackspark-")) / "spark.log"
+    try:
+        builder = SparkSession.builder.appName("stackspark")
+        spark = _start_locally(builder, log_file) if log_file else builder.getOrCreate()
+        if check and not (spark.conf.get("spark.master", "") or "").startswith("local["):
+            check_workers(spark)
+        yield spark
+    except Exception as error:
+        if isinstance(error, StackSparkError) or not type(error).__module__.startswith(("py4j", "pyspark")):
+            raise
+        kept, log_file = log_file, None
+        raise SetupError(
+            f"Spark failed: {first_line(error)}; see {kept or 'the log of the driver'}"
+        ) from error
+    finally:
+        if log_file:
+            log_file.unlink(missing_ok=True)
+            log_file.parent.rmdir()
+
+
+def _start_locally(builder: SparkSession.Builder, log_file: Path) -> SparkSession:
+    check_java()
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing outside this machine needs to connect
+    memory = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _GIGABYTE if hasattr(os, "sysconf") else 8
+    )
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    tasks = max(1, min(cores, memory // 2 // _TASK_GIGABYTES))
+    settings = {
+        "spark.master": f"local[{tasks}]",
+        "spark.driver.memory": f"{max(1, memory // 3)}g",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.sql.shuffle.partitions": str(2 * tasks),
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        # Keep freed memory in the workers: asking the system for fresh pages costs more than the work.
+        "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": _WORKER_ALLOCATOR,
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": _WORKER_ALLOCATOR,
+    }
+    with _standard_error_to(log_file):  # the JVM inherits it, and the workers print through the JVM
+        return builder.config(map=dict(settings)).getOrCreate()
+
+
+@contextmanager
+def _standard_error_to(path: Path) -> Iterator[None]:
+    original = os.dup(2)
+    try:
+        with path.open("wb") as file:
+            os.dup2(file.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+
+
+def separate_standard_error() -> None:
+    """spark-submit merges Python's standard error into its output, so send ours through the JVM's."""
+    from pyspark.java_gateway import launch_gateway
+
+    jvm_error = launch_gateway().jvm.java.lang.System.err
+
+    class ThroughJvm(io.TextIOBase):
+        def write(self, text: str) -> int:
+            jvm_error.print(text)
+            return len(text)
+
+    sys.stderr = ThroughJvm()

@@ -1,0 +1,1 @@
+"""Measuring a model: test figures, the report, and the paper's experiment."""

@@ -1,0 +1,59 @@
+"""Put the meta level on top of fitted base learners, and rank them all on the meta rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stackspark.learners.scores import Classes, Scores, per_class
+from stackspark.metrics import Outcomes
+from stackspark.model.base_level import Branch
+from stackspark.model.contest import PARTS, MetaRows, Trial, decide
+from stackspark.model.decision import Label, fit_decision
+from stackspark.model.stack import Stack
+from stackspark.settings import Settings
+
+
+def complete_stack(
+    labels: Sequence[Label],
+    branches: Sequence[Branch],
+    rows: MetaRows,
+    trials: dict[str, Trial],
+    settings: Settings,
+) -> tuple[Stack, dict[str, Any], Scores]:
+    """The stack; its leaderboard; and its log probabilities for the meta rows, which it chose nothing by."""
+    learners = list(settings.base_learners)
+    verdict = decide(trials, rows, learners)
+    probabilities, parts = np.exp(verdict.held_out), rows.parts
+    predicted = np.empty_like(rows.y)
+    for inside in (parts == part for part in range(PARTS)):  # a threshold too is validated on other rows
+        decision = fit_decision(probabilities[~inside], rows.y[~inside], labels, settings.decision)
+        predicted[inside] = decision.best(probabilities[inside])
+    decision = fit_decision(probabilities, rows.y, labels, settings.decision)
+    candidates = {name: trial.combiner for name, trial in trials.items()}
+    stack = Stack(labels, learners, branches, verdict.combiner, candidates, decision)
+
+    def validation(scores: Scores, predicted: Classes | None = None) -> dict[str, float | None]:
+        return Outcomes.of(scores, rows.y, predicted).metrics("validation_")
+
+    def learner(name: str) -> dict[str, Any]:
+        fits = [part.fitted for branch in branches for part in branch.parts if part.learner == name]
+        return {
+            "engine": fits[0].engine,
+            "rows": min(fit.rows for fit in fits),
+            "seconds": round(sum(fit.seconds for fit in fits), 3),
+            **validation(per_class(rows.features[name])),
+        }
+
+    def candidate(trial: Trial) -> dict[str, Any]:
+        fit = trial.combiner.fitted
+        return {"rows": fit.rows, "seconds": round(fit.seconds, 3), **validation(trial.held_out)}
+
+    leaderboard = {
+        "stack": {"meta_learner": verdict.name, **validation(verdict.held_out, predicted)},
+        "learners": {name: learner(name) for name in learners},
+        "meta_learners": {name: candidate(trial) for name, trial in trials.items()},
+        "validation_rows": len(rows.y),
+        "decision_weights": decision.weights.tolist(),
+    }
+    return stack, leaderboard, verdict.held_out
