@@ -1,0 +1,76 @@
+"""Self-contained HTML pages: templates that escape what they are given, and charts as inline SVG."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b7280", "#000000")
+MUTED = "#5b6472"
+
+_CHART_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # the browser draws the text, in any script
+    "text.parse_math": False,  # a label may hold dollar signs
+    "font.size": 10,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#c4cad3",
+    "axes.labelcolor": MUTED,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eceef2",
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill one of templates/, which extends base.html and gives the blocks `title` and `content`."""
+    return _templates().get_template(template).render(**values)
+
+
+def chart(description: str, draw: Callable[[Figure], object], inches: tuple[float, float]) -> Markup:
+    """What `draw` puts on a figure, as an SVG that fits its container. `description` is read out in its place."""
+    drawing = io.StringIO()
+    # The salt makes clip paths' names repeatable, and different in each chart of a page.
+    with rc_context(_CHART_STYLE | {"svg.hashsalt": description}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # Matplotlib's own font only measures the text
+        figure = Figure(inches)
+        draw(figure)
+        FigureCanvasSVG(figure).print_svg(drawing, metadata=_NO_METADATA)
+    svg = "<svg" + drawing.getvalue().partition("<svg")[2]  # without the XML prologue
+    svg = re.sub(r'<g id="[^"]*"', "<g", svg)  # every chart numbers its groups from 1, and ids must be unique
+    return Markup('<div class="chart" role="img" aria-label="{}">{}</div>').format(description, Markup(svg))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("stackspark.evaluation"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": _percent, "thousands": "{:,}".format}
+    return templates
+
+
+def _percent(share: float | None, digits: int = 1) -> str:
+    """Without the sign, which a table's heading carries. None and NaN become a dash."""
+    return "–" if share is None or share != share else f"{100 * share:.{digits}f}"
