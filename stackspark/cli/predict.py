@@ -1,17 +1,59 @@
 """`stackspark predict`. No Spark."""
 
+import json
 import sys
 from collections.abc import Iterator
 
+from stackspark.model.explain import Explanation
 from stackspark.model.predictor import load
 
 _BLOCK_BYTES = 1 << 20
+_FOR, _AGAINST = "bold cyan", "underline magenta"  # not green and red: "awful" supports a negative answer
 
 
 def run(texts: list[str] | None, path: str, explain: bool, trust_pickle: bool) -> None:
     predictor = load(path, trust_pickle=trust_pickle)
     for batch in [texts] if texts else _lines():
-        print(*("" if it is None else it for it in predictor.predict(batch)), sep="\n", flush=True)
+        if explain:
+            show = _print_coloured if sys.stdout.isatty() else _print_json
+            for text, explanation in zip(batch, predictor.explain(batch), strict=True):
+                show(text, explanation)
+        else:
+            print(*("" if it is None else _printable(it) for it in predictor.predict(batch)), sep="\n")
+        sys.stdout.flush()
+
+
+def _print_json(text: str, explanation: Explanation | None) -> None:
+    print(json.dumps({"text": text} | (explanation.to_dict() if explanation else {"prediction": None})))
+
+
+def _print_coloured(text: str, explanation: Explanation | None) -> None:
+    from rich.text import Text  # a plain answer starts faster without it
+
+    from stackspark.cli.output import console
+
+    def scores(heading: str, values: list[tuple[str, float]]) -> Text:
+        items = (
+            Text.assemble((_printable(name), _FOR if it > 0 else _AGAINST), f" {it:+.2f}")
+            for name, it in values
+        )
+        return Text.assemble((f"  {heading:<10}", "dim"), Text(", ").join(items))
+
+    out = console()
+    if explanation:
+        review, label = Text(_printable(text)), _printable(explanation.label)
+        for phrase in explanation.phrases:
+            review.stylize(_FOR if phrase.weight > 0 else _AGAINST, phrase.start, phrase.end)
+        answer = label if explanation.prediction == explanation.label else f"unsure, leaning {label}"
+        out.print(Text.assemble((answer, "bold"), f" ({explanation.confidence:.1%})  ", review))
+        out.print(scores("phrases", [(it.text, it.weight) for it in explanation.phrases]))
+        out.print(scores("learners", list(explanation.learners.items())))
+    out.print()
+
+
+def _printable(value: object) -> str:
+    """With a space for each character that a terminal would obey, so that positions stay as they are."""
+    return "".join(it if it.isprintable() else " " for it in str(value))
 
 
 def _lines() -> Iterator[list[str]]:

@@ -1,25 +1,32 @@
 """`stackspark score`."""
 
+import json
 from dataclasses import dataclass
 
+import pandas as pd
 from pyspark.sql import Column, DataFrame, Observation
 from pyspark.sql import functions as F
 
 from stackspark.cli.session import spark_session
 from stackspark.errors import SettingsError
 from stackspark.model.decision import UNSURE_LABEL
+from stackspark.model.predictor import Predictor
 from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
+from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_output, score_columns, write_scores
 from stackspark.reviews.stream import open_stream
-from stackspark.spark.columns import column
+from stackspark.spark.columns import column, number_column
 from stackspark.spark.distribute import gathered
 from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.spark.sources import as_reviews, text_bytes
 
 _FAMILIARITY_SAMPLE = 1_000
 _UNFAMILIAR = 0.5
+_EXPLANATION = (
+    "learners map<string, double>, phrases array<struct<text string, start int, end int, weight double>>"
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,25 @@ def _with_answers(
     names, scored = score_columns(records.columns, model.labels), model.score(records, text_bytes(text))
     added = {names.prediction: scored.label, names.confidence: scored.confidence}
     added |= dict(zip(names.probabilities, scored.probabilities, strict=True))
+    if job.explain:
+        added[unused_names(["explanation"], taken=records.columns)[0]] = _explanation(
+            model.fitted, records, text
+        )
     return scored.with_columns(added), column(names.prediction)
+
+
+def _explanation(predictor: Predictor, records: DataFrame, text: Column) -> Column:
+    """It travels as JSON, since what pandas UDFs can nest differs between Spark's versions."""
+    outside = predictor.stack.outside_columns
+
+    @F.pandas_udf("string")  # type: ignore[call-overload]
+    def explain(*columns: pd.Series) -> pd.Series:
+        texts = [it or "" for it in as_reviews(columns[0].tolist())]
+        found = predictor.explain(texts, dict(zip(outside, columns[1:], strict=True)))
+        return pd.Series([it and json.dumps(it.to_dict()) for it in found], dtype=object)
+
+    scores = [number_column(records, name, "the input's outside score") for name in outside]
+    return F.from_json(explain(text_bytes(text), *scores), _EXPLANATION)
 
 
 def _warn_if_unfamiliar(model: SentimentStackModel, reviews: DataFrame) -> None:

@@ -45,7 +45,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def chart(description: str, draw: Callable[[Figure], object], inches: tuple[float, float]) -> Markup:
-    """What `draw` puts on a figure, as an SVG that fits its container. `description` is read out in its place."""
+    """What `draw` puts on a figure, as SVG that fits its container. Screen readers get `description`."""
     drawing = io.StringIO()
     # The salt makes clip paths' names repeatable, and different in each chart of a page.
     with rc_context(_CHART_STYLE | {"svg.hashsalt": description}), warnings.catch_warnings():

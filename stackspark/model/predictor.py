@@ -13,6 +13,7 @@ from stackspark.learners import ensembles  # noqa: F401 - registers its stored t
 from stackspark.model import files
 from stackspark.model.base_level import Evidence
 from stackspark.model.decision import UNSURE_LABEL, Label
+from stackspark.model.explain import Explanation, explain
 from stackspark.model.folders import ArrowFolder
 from stackspark.model.stack import Stack
 from stackspark.stored import stored
@@ -43,6 +44,10 @@ class Predictor:
     def predict_proba(self, texts: Texts, outside: Outside = None) -> NDArray[np.float64]:
         """Rows x classes, in the order of `labels`. A blank text's row is NaN."""
         return self.probabilities(as_strings(texts), outside)
+
+    def explain(self, texts: Texts, outside: Outside = None, phrases: int = 10) -> list[Explanation | None]:
+        """For each text: its answer, each learner's score, and its strongest `phrases`. None if blank."""
+        return explain(self, as_strings(texts), outside, phrases)
 
     def probabilities(self, reviews: Sequence[Any], outside: Outside = None) -> NDArray[np.float64]:
         """As `predict_proba`, for reviews that are already all strings, or all lists of tokens."""
