@@ -52,15 +52,16 @@ def train(
     work_dir: Annotated[
         str | None, Option(metavar="DIR", help="Keep stages here, and resume from them.")
     ] = None,
+    mlflow: Annotated[bool, Option("--mlflow", help="Log the run and the model to MLflow.")] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train the stack, print its leaderboard, and save it."""
+    """Train the stack, print its leaderboard, and save it with a report."""
     from stackspark.cli import train as work
 
     params = {"groupCol": group, "timeCol": time, "keyCol": key, "outsideCols": outside, "workDir": work_dir}
     estimator = work.make_estimator(preset, config, assignments or [], params)
-    work.run(estimator, inputs, test, reading.options(), model, overwrite, as_json)
+    work.run(estimator, inputs, test, reading.options(), model, overwrite, as_json, mlflow)
 
 
 @app.command()
@@ -96,13 +97,16 @@ def evaluate(
     inputs: Inputs,
     model: ModelFolder,
     reading: Reading,
+    report: Annotated[
+        str | None, Option(metavar="FILE", help="The HTML report [a new file in the model's reports/].")
+    ] = None,
     as_json: AsJson = False,
     trust_pickle: TrustPickle = False,
 ) -> None:
-    """Measure a model on labelled reviews."""
+    """Measure a model on labelled reviews, and write a report."""
     from stackspark.cli import evaluate as work
 
-    work.run(inputs, reading, model, trust_pickle, as_json)
+    work.run(inputs, reading, model, trust_pickle, as_json, report)
 
 
 @app.command()

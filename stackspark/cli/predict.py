@@ -52,12 +52,12 @@ def _print_coloured(text: str, explanation: Explanation | None) -> None:
 
 
 def _printable(value: object) -> str:
-    """With a space for each character that a terminal would obey, so that positions stay as they are."""
+    """A space stands for each character that a terminal would obey, so positions hold."""
     return "".join(it if it.isprintable() else " " for it in str(value))
 
 
 def _lines() -> Iterator[list[str]]:
-    """Whatever lines have arrived: large batches from a file, and an answer at once for a person or a pipe."""
+    """Whatever lines have arrived: large batches from a file, and single ones from a person or a pipe."""
     pending = b""
     while block := sys.stdin.buffer.read1(_BLOCK_BYTES):  # type: ignore[attr-defined]
         *lines, pending = (pending + block).split(b"\n")

@@ -8,7 +8,9 @@ from typing import Any
 from stackspark.cli.accounting import print_accounting
 from stackspark.cli.output import console, print_json, print_leaderboard
 from stackspark.cli.session import spark_session
-from stackspark.evaluation.measure import class_column, figures, measure
+from stackspark.evaluation import report, tracking
+from stackspark.evaluation.measure import Totals, class_column, figures, measure
+from stackspark.evaluation.report.validation import validation_totals
 from stackspark.model.files import check_destination
 from stackspark.progress import Stopwatch, log
 from stackspark.reviews.dump import Dump, open_dump, shared_texts
@@ -16,6 +18,8 @@ from stackspark.reviews.options import ReadOptions
 from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
 from stackspark.spark.folders import open_folder
 from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
+
+_REPORT = "report.html"
 
 
 def make_estimator(
@@ -35,7 +39,11 @@ def run(
     path: str,
     overwrite: bool,
     as_json: bool,
+    to_mlflow: bool,
 ) -> None:
+    if to_mlflow:
+        tracking.require_mlflow()
+    report.preload()
     out, stopwatch = console(as_json), Stopwatch()
     with spark_session() as spark, ExitStack() as dumps:
         check_destination(open_folder(spark, path), overwrite)
@@ -51,20 +59,40 @@ def run(
         model = estimator.fit(dump.reviews())
         summary = model.summary
         summary |= {"preset": estimator.getOrDefault("preset"), "accounting": accounting.to_dict()}
-        if test_dump:
-            with stopwatch.stage("testing"):
-                _add_test_figures(model, dump, test_dump)
-        summary["seconds"] = stopwatch.seconds | summary["seconds"]
+        stopwatch.seconds |= summary["seconds"]
+        summary["seconds"] = stopwatch.seconds
         writer = model.write().overwrite()
-        writer.save(path)
+        try:
+            page = _judge(model, dump, test_dump or None, stopwatch)
+            writer.attach(_REPORT, page)
+        finally:  # hours of training are not lost to a failure in testing or reporting
+            writer.save(path)
+            log.info("Saved the model in %s", path)
+    summary["report"] = f"{writer.written_to}/{_REPORT}"
+    if to_mlflow:
+        summary["mlflow_model"] = tracking.log_run(model.fitted, summary, page)
     if as_json:
         print_json(summary)
     else:
         _print_results(summary)
-    log.info("Saved the model in %s", path)
 
 
-def _add_test_figures(model: SentimentStackModel, training: Dump, test: Dump) -> None:
+def _judge(model: SentimentStackModel, training: Dump, test: Dump | None, stopwatch: Stopwatch) -> str:
+    """The report: on the test rows if there are any, else on the validation rows."""
+    from stackspark.evaluation.report.contents import render_report
+
+    summary, accounts = model.summary, {"Training": model.summary["accounting"]}
+    if test:
+        with stopwatch.stage("testing"):
+            totals = _add_test_figures(model, training, test)
+        accounts["Test"] = summary["test_accounting"] | {"in_training": summary["test_texts_in_training"]}
+    with stopwatch.stage("writing the report"):
+        if not test:
+            totals = validation_totals(model, training.reviews())
+        return render_report(model, totals, accounts, is_test=bool(test))
+
+
+def _add_test_figures(model: SentimentStackModel, training: Dump, test: Dump) -> Totals:
     summary, accounting = model.summary, test.accounting()
     totals = measure(
         model.fitted, test.reviews(), class_column(list(accounting.labels), model.labels), accounting.kept
@@ -76,13 +104,19 @@ def _add_test_figures(model: SentimentStackModel, training: Dump, test: Dump) ->
             summary[section][name] |= metrics
     summary["test_rows"], summary["test_accounting"] = totals["stack"].rows, accounting.to_dict()
     summary["test_texts_in_training"] = shared_texts(training.reviews(), test.reviews())
+    return totals
 
 
 def _print_results(summary: dict[str, Any]) -> None:
     out = console()
-    title = f"Validation, % on {summary['validation_rows']:,} held-out rows; meta learner: {summary['stack']['meta_learner']}"
+    rows, meta_learner = summary["validation_rows"], summary["stack"]["meta_learner"]
+    title = f"Validation, % on {rows:,} held-out rows; meta learner: {meta_learner}"
     out.print()
     print_leaderboard(out, title, summary, "validation_")
     if "test_rows" in summary:
-        title = f"Test, % on {summary['test_rows']:,} rows, of which {summary['test_texts_in_training']:,} also occur in training"
+        rows, shared = summary["test_rows"], summary["test_texts_in_training"]
+        title = f"Test, % on {rows:,} rows, of which {shared:,} also occur in training"
         print_leaderboard(out, title, summary, "test_")
+    print(f"Report: {summary['report']}")
+    if "mlflow_model" in summary:
+        print(f"MLflow model: {summary['mlflow_model']}")

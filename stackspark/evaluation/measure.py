@@ -8,7 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stackspark.errors import InputError
-from stackspark.learners.scores import Classes, per_class
+from stackspark.evaluation.report.counts import count_for_report, keep_examples
+from stackspark.learners.scores import Classes, Scores, per_class
 from stackspark.metrics import Outcomes
 from stackspark.model.base_level import Evidence, join_rows
 from stackspark.model.decision import UNSURE, Label
@@ -25,7 +26,7 @@ Totals = dict[Any, Any]  # values that add up, by name
 
 
 def class_column(found: Sequence[str], labels: Sequence[Label]) -> Column:
-    """The class, from 0, of the column `label`, whose `found` values may be spelt otherwise than the model's."""
+    """The class, from 0, of the column `label`, whose `found` values may have other spellings."""
     known = {canonical_label(label): at for at, label in enumerate(labels)}
     if unknown := [it for it in found if canonical_label(it) not in known]:
         raise InputError(
@@ -40,13 +41,16 @@ def class_column(found: Sequence[str], labels: Sequence[Label]) -> Column:
 
 def measure(predictor: Predictor, reviews: DataFrame, y: Column, rows: int) -> Totals:
     """`reviews` has the column `text`, and about `rows` rows."""
-    outside = predictor.stack.outside_columns
+    stack, outside = predictor.stack, predictor.stack.outside_columns
 
     def work(batches: Batches) -> Iterator[Totals]:
         for batch in batches:
             scores = {name: batch[f"outside{at}"].to_numpy(False) for at, name in enumerate(outside)}
-            features = join_rows(list(predictor.features(as_reviews(batch[REVIEW].to_pylist()), scores)))
-            yield count_outcomes(predictor.stack, features, batch["y"].to_numpy())
+            texts, y = as_reviews(batch[REVIEW].to_pylist()), batch["y"].to_numpy()
+            features = join_rows(list(predictor.features(texts, scores)))
+            probabilities = stack.probabilities(features)
+            examples = keep_examples(texts, probabilities, stack.decision.best(probabilities), y)
+            yield count_outcomes(stack, features, y) | examples
 
     frame = reviews.select(
         review_column(reviews, "text", "--text").alias(REVIEW),
@@ -62,16 +66,28 @@ def measure(predictor: Predictor, reviews: DataFrame, y: Column, rows: int) -> T
 
 def count_outcomes(stack: Stack, features: Evidence, y: Classes) -> Totals:
     log_probabilities = stack.combiner.log_probabilities(features)
-    choices = stack.decision.choose(np.exp(log_probabilities))
+    predicted = stack.decision.best(np.exp(log_probabilities))
+    return count_answers(stack, features, y, log_probabilities, predicted) | {
+        ("meta_learners", name): Outcomes.of(candidate.log_probabilities(features), y)
+        for name, candidate in stack.candidates.items()
+    }
+
+
+def count_answers(
+    stack: Stack, features: Evidence, y: Classes, log_probabilities: Scores, predicted: Classes
+) -> Totals:
+    """The counts for the base learners, and for a stack that gave these answers."""
+    probabilities, learners = (
+        np.exp(log_probabilities),
+        {name: per_class(features[name]) for name in stack.learners},
+    )
+    choices = stack.decision.choose(probabilities)
     return {
-        "stack": Outcomes.of(log_probabilities, y, stack.decision.best(np.exp(log_probabilities))),
+        "stack": Outcomes.of(log_probabilities, y, predicted),
         "unsure": np.count_nonzero(choices == UNSURE),
         "sure_and_right": np.count_nonzero(choices == y),
-        **{("learners", name): Outcomes.of(per_class(features[name]), y) for name in stack.learners},
-        **{
-            ("meta_learners", name): Outcomes.of(candidate.log_probabilities(features), y)
-            for name, candidate in stack.candidates.items()
-        },
+        **{("learners", name): Outcomes.of(scores, y) for name, scores in learners.items()},
+        **count_for_report(probabilities, predicted, [it.argmax(axis=1) for it in learners.values()], y),
     }
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from stackspark.errors import SettingsError
 from stackspark.learners.scores import Classes, Scores, log_softmax, per_class
 from stackspark.model.base_level import join_rows
-from stackspark.model.decision import UNSURE, UNSURE_LABEL, Label
+from stackspark.model.decision import Label
 from stackspark.model.explain_phrases import Suspect, linear_values, suspects, word_evidence
 from stackspark.model.explain_places import Places, original_places
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
@@ -37,7 +37,7 @@ class Phrase:
 
 @dataclass(frozen=True)
 class Explanation:
-    prediction: Label  # as `predict` gives it
+    prediction: Label | None  # as `predict` gives it
     label: Label  # the class that is explained: the prediction, or the best class if that is "unsure"
     confidence: float
     learners: dict[str, float]  # each one's margin for the label; negative if it prefers another
@@ -88,10 +88,10 @@ class _Batch:
         for name, scores in self._opinions.learners.items():
             own, others = _split(scores, self._labels)
             margins[name] = (own - others.max(axis=1)).tolist()
-        choices = stack.decision.choose(self._probabilities)
+        answers = self._predictor.answers(self._probabilities)
         return [
             Explanation(
-                UNSURE_LABEL if choices[row] == UNSURE else stack.labels[label],
+                answers[row],
                 stack.labels[label],
                 float(self._probabilities[row, label]),
                 {name: it[row] for name, it in margins.items()},

@@ -37,9 +37,12 @@ class Predictor:
 
     def predict(self, texts: Texts, outside: Outside = None) -> list[Label | None]:
         """A label for each text; None for a blank one; "unsure" where the model was told to say so."""
+        return self.answers(self.predict_proba(texts, outside))
+
+    def answers(self, probabilities: NDArray[np.float64]) -> list[Label | None]:
+        """What `predict` says, given the result of `predict_proba`."""
         answers = [*self.labels, UNSURE_LABEL, None]  # UNSURE and BLANK count from the end
-        choices = self.stack.decision.choose(self.predict_proba(texts, outside))
-        return [answers[choice] for choice in choices.tolist()]
+        return [answers[choice] for choice in self.stack.decision.choose(probabilities).tolist()]
 
     def predict_proba(self, texts: Texts, outside: Outside = None) -> NDArray[np.float64]:
         """Rows x classes, in the order of `labels`. A blank text's row is NaN."""

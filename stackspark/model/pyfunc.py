@@ -1,0 +1,38 @@
+"""A saved model as MLflow's pyfunc. MLflow names this module as the loader, so nothing is pickled."""
+
+from typing import TYPE_CHECKING, Any
+
+from stackspark.model.predictor import Predictor, load
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TEXT = "text"
+# All that `load`, `predict` and `explain` import. docs/serving.md installs the same.
+SERVING_PACKAGES = ("numba", "numpy", "pyarrow", "pydantic", "pystemmer", "regex")
+
+
+class ServedModel:
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def predict(self, model_input: "pd.DataFrame", params: dict[str, Any] | None = None) -> "pd.DataFrame":
+        """The columns that `score` adds, from a column `text` and any outside scores."""
+        import pandas as pd
+
+        predictor, texts = self._predictor, model_input[TEXT]
+        outside = {name: model_input[name] for name in predictor.stack.outside_columns}
+        probabilities, decision = predictor.predict_proba(texts, outside), predictor.stack.decision
+        columns = {
+            "prediction": predictor.answers(probabilities),
+            "confidence": probabilities[range(len(texts)), decision.best(probabilities)],
+            **{f"probability_{label}": probabilities[:, at] for at, label in enumerate(predictor.labels)},
+        }
+        if (params or {}).get("explain"):
+            columns["explanation"] = [it and it.to_dict() for it in predictor.explain(texts, outside)]
+        frame = pd.DataFrame(columns, model_input.index, dtype=object)
+        return frame.where(frame.notna(), None)  # NaN is not JSON
+
+
+def _load_pyfunc(path: str) -> ServedModel:
+    return ServedModel(load(path))
