@@ -10,10 +10,10 @@ from stackspark.settings.learners import NbSettings
 from stackspark.sparse import Matrix, SparseRows, to_dense, to_scipy
 from stackspark.stored import stored
 
-# R's e1071 puts this in place of a density that underflows, so that one feature cannot rule a class out.
-_LOG_FLOOR = np.log(0.001)
+# R's e1071 puts this in place of a deviation of zero, and of a density that underflows,
+# so that one feature cannot rule a class out.
+_FLOOR = 0.001
 _UNDERFLOW = np.log(np.nextafter(0, 1))
-_MIN_DEVIATION = 1e-150  # stands for none at all, and still has a finite logarithm
 
 
 @stored
@@ -26,11 +26,11 @@ class Gaussian:
     def scores(self, x: Matrix) -> Scores:
         rows = to_dense(x)
         joint = np.tile(self.log_priors, (len(rows), 1))
-        deviations = np.maximum(self.deviations, _MIN_DEVIATION)
-        for label, (mean, deviation) in enumerate(zip(self.means, deviations, strict=True)):
+        for label, (mean, deviation) in enumerate(zip(self.means, self.deviations, strict=True)):
             z = np.clip((rows - mean) / deviation, -1e3, 1e3)
             log_densities = -0.5 * z**2 - np.log(deviation * np.sqrt(2 * np.pi))
-            joint[:, label] += np.where(log_densities < _UNDERFLOW, _LOG_FLOOR, log_densities).sum(axis=1)
+            log_densities[log_densities < _UNDERFLOW] = np.log(_FLOOR)
+            joint[:, label] += log_densities.sum(axis=1)
         return log_softmax(joint)
 
 
@@ -46,7 +46,9 @@ def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaus
         return Linear.of(model.feature_log_prob_, model.class_log_prior_)
     rows, counts = dense_input(x, "Gaussian nb"), np.bincount(y)
     groups = [rows[y == label] for label in range(len(counts))]
-    deviations = [group.std(axis=0, ddof=min(1, len(group) - 1)) for group in groups]
+    deviations = [
+        np.where(np.ptp(it, axis=0), it.std(axis=0, ddof=min(1, len(it) - 1)), _FLOOR) for it in groups
+    ]
     return Gaussian(
         np.log(counts / len(y)), np.array([it.mean(axis=0) for it in groups]), np.array(deviations)
     )

@@ -12,6 +12,7 @@ from stackspark.sparse import Matrix, SparseRows, to_dense, to_scipy
 from stackspark.stored import stored
 
 _DUAL_TOLERANCE = 0.1  # LIBLINEAR's own default; scikit-learn's is a thousand times tighter, for no gain
+_MAX_KERNEL_ROWS = 10_000  # their kernel matrix takes 800 MB
 
 
 @stored
@@ -25,8 +26,7 @@ class RadialMachine:
 
     def scores(self, x: Matrix) -> Scores:
         rows = np.asarray(to_dense(x), np.float64)
-        distances = (rows**2).sum(1)[:, None] - 2 * rows @ self.support.T + (self.support**2).sum(1)
-        margins = np.exp(-self.gamma * distances) @ self.weights + self.intercepts
+        margins = _radial_kernel(rows, self.support, self.gamma) @ self.weights + self.intercepts
         if margins.shape[1] == 1:
             return per_class(margins)
         # Wins decide; margins only break ties.
@@ -49,7 +49,11 @@ def _fit_radial(rows: NDArray[np.float64], y: Classes, settings: SvmSettings) ->
     from sklearn.svm import SVC
 
     gamma = 1 / rows.shape[1]
-    model = SVC(C=settings.cost, gamma=gamma).fit(rows, y)
+    if len(rows) <= _MAX_KERNEL_ROWS:  # one matrix product is many times faster than LIBSVM's row by row
+        model = SVC(C=settings.cost, kernel="precomputed", cache_size=16)
+        model.fit(_radial_kernel(rows, rows, gamma), y)
+    else:
+        model = SVC(C=settings.cost, gamma=gamma).fit(rows, y)
     support_class, identity = y[model.support_], np.eye(len(model.classes_))
     pairs = list(combinations(model.classes_, 2))
     weights = np.column_stack(
@@ -61,4 +65,12 @@ def _fit_radial(rows: NDArray[np.float64], y: Classes, settings: SvmSettings) ->
     )
     sign = 1 if len(pairs) == 1 else -1  # with more than two classes, LIBSVM favours a pair's first
     signs = np.array([identity[second] - identity[first] for first, second in pairs])
-    return RadialMachine(model.support_vectors_, gamma, sign * weights, sign * model.intercept_, signs)
+    return RadialMachine(rows[model.support_], gamma, sign * weights, sign * model.intercept_, signs)
+
+
+def _radial_kernel(rows: NDArray, others: NDArray, gamma: float) -> NDArray[np.float64]:
+    """exp(-gamma x squared distance), in place, since the result may be large."""
+    exponents = (2 * gamma * rows) @ others.T
+    exponents -= gamma * np.einsum("ij,ij->i", rows, rows)[:, None]
+    exponents -= gamma * np.einsum("ij,ij->i", others, others)
+    return np.exp(exponents, out=exponents)
