@@ -134,6 +134,26 @@ def predict(
 
 
 @app.command()
+@reads_reviews
+def paper(
+    inputs: Inputs,
+    output: Annotated[str, Option(metavar="DIR", help="Where to write the page and its tables.")],
+    reading: Reading,
+    sizes: Annotated[str, Option(metavar="N,N", help="The rows in a sample.")] = "3000,10000",
+    seeds: Annotated[int, Option(metavar="N", help="How many samples of each size.")] = 10,
+    studies: Annotated[bool, Option("--studies", help="Add preset default, and the open questions.")] = False,
+    assignments: Assignments = None,
+    resume: Annotated[bool, Option("--resume", help="Reuse the runs that OUTPUT already holds.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Repeat the paper's experiment. Each INPUT is one data set."""
+    from stackspark.cli import paper as work
+
+    plan = work.Plan.of(sizes, seeds, assignments or [], studies)
+    work.run(inputs, reading.options(), plan, output, overwrite, resume)
+
+
+@app.command()
 def doctor() -> None:
     """Check Java, Spark, Python and our dependencies, on the driver and the workers."""
     from stackspark.cli import doctor as work

@@ -1,0 +1,107 @@
+"""Test the paper's two claims: a stack is at least as accurate as its best learner, and more consistent."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from stackspark.evaluation.paper.intervals import means, paired_tests
+from stackspark.evaluation.paper.names import (
+    ALL,
+    BASE,
+    BEST_FAIR,
+    BEST_ON_TEST,
+    CELL,
+    DEFAULT,
+    META,
+    OVERALL,
+    STACK_FAIR,
+    STACK_ON_TEST,
+    VOTE,
+)
+
+GAIN_ON_TEST, GAIN_FAIR = "picked on the test rows", "picked without them"
+FLATTERY, OVER_VOTE = "from picking on the test rows", "over the majority vote"
+STACK_SPREAD = "across data sets: the stack against the best learner"
+LEVEL_SPREAD = "across data sets: the average meta learner against the average base learner"
+LEARNER_SPREAD = "across learners: the meta learners against the base learners"
+
+_GAINS = {
+    GAIN_ON_TEST: (STACK_ON_TEST, BEST_ON_TEST),
+    GAIN_FAIR: (STACK_FAIR, BEST_FAIR),
+    OVER_VOTE: (STACK_FAIR, VOTE),
+    FLATTERY: (STACK_ON_TEST, STACK_FAIR),
+}
+
+
+def gains(scores: pd.DataFrame) -> pd.DataFrame:
+    """What the stack gains in accuracy, in each cell and over all of them."""
+    accuracy = _overall(scores)
+    differences = {name: accuracy[ours] - accuracy[rival] for name, (ours, rival) in _GAINS.items()}
+    cells = pd.concat(differences, names=["gain"]).rename("difference").reset_index()
+    return paired_tests(pd.concat([cells, cells.assign(data=ALL, size=0)]), [*CELL, "gain"])
+
+
+def spreads(scores: pd.DataFrame) -> pd.DataFrame:
+    """Standard deviations of accuracy, stacked and alone. A negative difference is a steadier stack."""
+    base, meta = (scores[scores["level"] == level] for level in (BASE, META))
+    stack, best = (scores[scores["name"] == name] for name in (STACK_FAIR, BEST_FAIR))
+
+    def spread(stacked: pd.DataFrame, alone: pd.DataFrame, within: list[str]) -> pd.DataFrame:
+        sides = {"stacked": stacked, "alone": alone}
+        deviations = {side: rows.groupby(["seed", *within])["accuracy"].std() for side, rows in sides.items()}
+        return pd.DataFrame({side: it.groupby("seed").mean() for side, it in deviations.items()}).dropna()
+
+    found = {
+        STACK_SPREAD: spread(stack, best, ["size"]),
+        LEVEL_SPREAD: spread(meta, base, ["size", "name"]),
+        LEARNER_SPREAD: spread(meta, base, CELL),
+    }
+    by_seed = pd.concat(found, names=["spread"]).reset_index()
+    tests = paired_tests(by_seed.assign(difference=by_seed["stacked"] - by_seed["alone"]), ["spread"])
+    return means(by_seed, ["spread"], ["alone", "stacked"]).drop(columns="seeds").merge(tests)
+
+
+def error_ratios(scores: pd.DataFrame) -> pd.DataFrame:
+    """The errors of preset `default` as a share of the paper's stack's, summed over the seeds."""
+    errors = (1 - _overall(scores)).groupby(CELL, sort=False).sum()
+    ratios = {GAIN_ON_TEST: errors[STACK_ON_TEST], GAIN_FAIR: errors[STACK_FAIR]}
+    return pd.DataFrame({name: errors[DEFAULT] / theirs for name, theirs in ratios.items()}).reset_index()
+
+
+def conclusions(gains: pd.DataFrame, spreads: pd.DataFrame) -> Iterator[str]:
+    if gains["seeds"].max() < 2:
+        yield "One seed cannot test the paper's claims; use --seeds 2 or more."
+        return
+    overall = gains[gains["size"] == 0].set_index("gain")
+    fair, cells = overall.loc[GAIN_FAIR], gains[(gains["size"] > 0) & (gains["gain"] == GAIN_FAIR)]
+    verdict = {1: "holds", 0: "is not contradicted, but no gain is shown", -1: "does not hold"}
+    yield (
+        f"The claim that a stack improves on or keeps the best single accuracy {verdict[fair['direction']]}. "
+        f"With both picked without the test rows, the stack gains {_effect(fair)}, and is behind beyond "
+        f"noise in {sum(cells['direction'] < 0)} of {len(cells)} cells. With both picked on the test rows, "
+        f"as in the paper, it gains {_effect(overall.loc[GAIN_ON_TEST])}."
+    )
+    by_name = spreads.set_index("spread")
+    if STACK_SPREAD not in by_name.index:
+        yield "The claim that a stack is more consistent across data sets needs two data sets or more."
+        return
+    spread = by_name.loc[STACK_SPREAD]
+    verdict = {-1: "holds", 0: "is not supported", 1: "does not hold"}
+    yield (
+        f"The claim that a stack is more consistent across data sets {verdict[spread['direction']]}. "
+        f"The standard deviation of its accuracy differs from the best single learner's by {_effect(spread)}."
+    )
+
+
+def p_value(p: float) -> str:
+    return "–" if pd.isna(p) else "< 0.001" if p < 0.001 else f"= {p:.3f}"
+
+
+def _effect(test: pd.Series | pd.DataFrame) -> str:
+    difference, margin, p = (float(it) for it in test[["difference", "difference_margin", "p"]])
+    return f"{100 * difference:+.2f} ± {100 * margin:.2f} points (p {p_value(p)})"
+
+
+def _overall(scores: pd.DataFrame) -> pd.DataFrame:
+    overall = scores[scores["level"] == OVERALL]
+    return overall.pivot_table("accuracy", [*CELL, "seed"], "name", sort=False)

@@ -1,0 +1,127 @@
+"""Draw the samples in Spark, and run the experiment on each in a task of its own."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from stackspark.errors import InputError
+from stackspark.evaluation.paper.run import Experiment, Findings
+from stackspark.evaluation.paper.sample import Sample
+from stackspark.spark.columns import label_index
+from stackspark.spark.distribute import Batches, gathered
+from stackspark.spark.rows import HASH_RANGE
+from stackspark.spark.sources import as_reviews, text_bytes
+
+MIN_CLASS_ROWS = 50  # leaves a few of each class for each level, and for the test
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    reviews: DataFrame  # text and label
+    counts: dict[str, int]  # of distinct texts, by label
+    digest: str  # changes with the reviews
+
+    @classmethod
+    def of(cls, name: str, reviews: DataFrame) -> "DataSet":
+        texts = reviews.select("label", F.xxhash64("text").alias("id")).distinct()
+        census = sorted(texts.groupBy("label").agg(F.count("*"), F.bit_xor("id")).collect())
+        return cls(name, reviews, {label: rows for label, rows, _ in census}, repr(list(map(tuple, census))))
+
+
+class Run(NamedTuple):
+    data: str
+    size: int
+    seed: int
+
+
+def check_size(data: DataSet, size: int) -> None:
+    classes, rarest = len(data.counts), min(data.counts, key=lambda label: data.counts[label])
+    if classes < 2:
+        raise InputError(
+            f"every review of {data.name} is {rarest!r}; the experiment needs two classes or more"
+        )
+    if size // classes < MIN_CLASS_ROWS:
+        raise InputError(
+            f"a sample of {size:,} is too small to split twice; with the {classes} classes of {data.name}, "
+            f"use --sizes of at least {MIN_CLASS_ROWS * classes:,}"
+        )
+    if size // classes > data.counts[rarest]:
+        raise InputError(
+            f"{data.name} has {data.counts[rarest]:,} distinct reviews of class {rarest!r}, too few for a "
+            f"balanced sample of {size:,}; use --sizes of at most {data.counts[rarest] * classes:,}"
+        )
+
+
+def run_grid(
+    data_sets: Sequence[DataSet], runs: Sequence[Run], experiment: Experiment
+) -> dict[Run, Findings]:
+    """A task receives its own sample and little more, however large the data set."""
+    if not runs:
+        return {}
+    largest_first = sorted(runs, key=lambda run: -run.size)
+    keys = _partition_keys(data_sets[0].reviews.sparkSession, len(runs))
+    run_of_key = dict(zip(keys, largest_first, strict=True))
+    classes = {data.name: len(data.counts) for data in data_sets}
+
+    def work(batches: Batches) -> Iterator[tuple[Run, Findings]]:
+        if received := list(batches):
+            table = pa.Table.from_batches(received)
+            for key in table["key"].unique().to_pylist():
+                run = run_of_key[key]
+                own = table.filter(table["key"].to_numpy() == key)
+                yield run, experiment.run(balanced_sample(own, run, classes[run.data]))
+
+    wanted = [
+        (data, {key: run for key, run in run_of_key.items() if run.data == data.name}) for data in data_sets
+    ]
+    frames = [candidates(data, own) for data, own in wanted if own]
+    return dict(gathered(reduce(lambda a, b: a.union(b), frames).repartition(len(runs), "key"), work))
+
+
+def candidates(data: DataSet, run_of_key: dict[int, Run]) -> DataFrame:
+    """For each run, a random share of each class that is a little more than its sample needs."""
+
+    def is_drawn(run: Run) -> Column:
+        needed = run.size // len(data.counts)
+        ample = needed + 8 * math.sqrt(needed)  # standard deviations of the number drawn
+        limits = F.array(*(F.lit(int(min(1, ample / rows) * HASH_RANGE)) for rows in data.counts.values()))
+        return F.pmod(F.xxhash64("id", F.lit(run.seed)), F.lit(HASH_RANGE)) < limits[F.col("y")]
+
+    keys = F.array_compact(F.array(*(F.when(is_drawn(run), key) for key, run in run_of_key.items())))
+    rows = data.reviews.select(
+        F.xxhash64("text").alias("id"),
+        label_index(F.col("label"), list(data.counts)).alias("y"),
+        text_bytes(F.col("text")).alias("text"),
+    )
+    distinct = rows.where(F.size(keys) > 0).distinct()  # copies would leak across the splits
+    return distinct.select(F.explode(keys).cast("long").alias("key"), "id", "y", "text")
+
+
+def balanced_sample(table: pa.Table, run: Run, classes: int) -> Sample:
+    """Equally many rows of each class, in random order. A text that has two labels is left out."""
+    _, rows, labels = np.unique(table["id"].to_numpy(), return_index=True, return_counts=True)
+    draw, y, needed = np.random.default_rng(run.seed), table["y"].to_numpy(), run.size // classes
+    members = [rows[(labels == 1) & (y[rows] == label)] for label in range(classes)]
+    if min(map(len, members)) < needed:
+        raise InputError(
+            f"so many texts of {run.data} have two labels that a balanced sample of {run.size:,} "
+            "cannot be drawn; remove them, or use smaller --sizes"
+        )
+    chosen = draw.permutation(np.concatenate([draw.choice(it, needed, replace=False) for it in members]))
+    texts = np.array(as_reviews(table["text"].take(chosen).to_pylist()), object)
+    return Sample(texts, y[chosen].astype(np.int64), classes, run.seed)
+
+
+def _partition_keys(spark: SparkSession, partitions: int) -> list[int]:
+    """A key that `repartition` sends to each partition in turn. Keys 0, 1, 2... would often share one."""
+    tried = spark.range(50 * partitions, numPartitions=1)
+    found = tried.groupBy(F.pmod(F.hash("id"), F.lit(partitions))).agg(F.min("id")).collect()
+    return [key for _, key in sorted(found)]
