@@ -79,8 +79,8 @@ def check_parsing(counts: Sequence[Count], options: ReadOptions) -> None:
         line_breaks, file, record = count.example
         if line_breaks > max(MOST_LINES_MALFORMED, options.max_malformed * read):
             raise InputError(
-                f"{shown(unquote(file))} has a malformed record of {line_breaks:,} lines, as when a quote "
-                f"is never closed: {record!r}. Correct it."
+                f"{shown(unquote(file))} has a malformed record with {line_breaks:,} line breaks, "
+                f"as when a quote is never closed: {record!r}. Correct it."
             )
         if count.records > options.max_malformed * read:
             saved = options.malformed_output

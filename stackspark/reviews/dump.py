@@ -12,13 +12,14 @@ from pyspark.sql import functions as F
 
 from stackspark.reviews import labels, one_pass
 from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
-from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, TEXT, column, has_text, no_string
+from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, RATING, TEXT, column, has_text, no_string
 from stackspark.reviews.failures import explained
-from stackspark.reviews.names import unused_names
+from stackspark.reviews.formats.json_lines import JsonLines
+from stackspark.reviews.names import quoted, unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_side_output, write_malformed
 from stackspark.reviews.parts import Part, find_parts, no_records
-from stackspark.reviews.ratings import Scale
+from stackspark.reviews.ratings import Scale, with_rating
 from stackspark.reviews.scan import Purpose, Scan
 from stackspark.reviews.tally import Count, tally
 from stackspark.reviews.texts import describe_texts, shared_texts
@@ -27,7 +28,7 @@ from stackspark.reviews.union import union_by_name
 __all__ = ["Dump", "open_dump", "read_reviews", "shared_texts"]
 
 log = logging.getLogger(__name__)
-INTERNAL = (TEXT, LABEL, MALFORMED, FILE)
+INTERNAL = (TEXT, LABEL, RATING, MALFORMED, FILE, one_pass.POSITION)
 
 
 class Dump:
@@ -54,7 +55,7 @@ class Dump:
 
     def reviews(self) -> DataFrame:
         """The rows fit to train on: `text`, `label`, and the other columns of the input."""
-        return self._reviews(self._frame(Purpose.TRAIN), self._checked[1])
+        return self._reviews(with_rating(self._frame(Purpose.TRAIN)), self._checked[1])
 
     def accounting(self, detailed: bool = False) -> Accounting:
         """Raises InputError if the dump is damaged or has nothing to use. `detailed` takes a second pass."""
@@ -74,8 +75,8 @@ class Dump:
 
     def reviews_in_one_pass(self) -> DataFrame:
         """Like `reviews`, without counting first: the job that reads the rows also checks them."""
-        frame, scale = self._frame(Purpose.ONE_PASS), Scale.of(self._options)
-        labelling: labels.Labelling = labels.Ratings(scale)
+        frame = union_by_name([one_pass.read(self._spark, part) for part in self.parts])
+        labelling: labels.Labelling = labels.Ratings(Scale.of(self._options))
         if not labels.surely_ratings(self.parts, self._options):
             counts = self._tally(frame.limit(one_pass.SAMPLE_RECORDS))
             labelling = labels.choose_labelling(self.parts, counts, self._options)
@@ -114,7 +115,11 @@ class Dump:
         needed = [name for name in (part.text_column, part.label_column) if name]
         frame = part.layout.read(Scan(self._spark, part.patterns, part.size, purpose, needed, self._staged))
         label = column(part.label_column).cast("string") if part.label_column else no_string()
-        return frame.withColumns({TEXT: part.text(self._spark), LABEL: label})
+        frame = frame.withColumns({TEXT: part.text(self._spark), LABEL: label})
+        if part.label_column and purpose is Purpose.TRAIN and isinstance(part.layout, JsonLines):
+            kind = part.layout.columns[part.label_column].simpleString()  # it was read as text, for LABEL
+            return frame.withColumn(part.label_column, F.expr(f"try_cast({LABEL} as {kind})"))
+        return frame
 
     def _reviews(self, frame: DataFrame, labelling: labels.Labelling | None) -> DataFrame:
         if labelling is None:
@@ -124,16 +129,10 @@ class Dump:
             part.label_column or "" for part in self.parts if (part.label_column or "").lower() == "label"
         }
         others = [name for name in frame.columns if name not in used]
-        renamed = unused_names(others, taken=("text", "label"))
-        return (
-            frame.where(F.col(MALFORMED).isNull() & has_text(F.col(TEXT)))
-            .select(
-                F.col(TEXT).alias("text"),
-                labelling.column().alias("label"),
-                *(column(old).alias(new) for old, new in zip(others, renamed, strict=True)),
-            )
-            .where(F.col("label").isNotNull())
-        )
+        label = labelling.column()
+        kept = frame.where(F.expr(f"{MALFORMED} is null") & has_text(TEXT) & label.isNotNull())
+        kept = kept.select(TEXT, label, *map(quoted, others))
+        return kept.toDF("text", "label", *unused_names(others, taken=("text", "label")))
 
 
 def open_dump(

@@ -9,7 +9,8 @@ from stackspark.reviews.names import quoted
 MALFORMED = "_stackspark_malformed"  # the record as it stands in the file if it cannot be parsed, else null
 FILE = "_stackspark_file"
 TEXT = "_stackspark_text"
-LABEL = "_stackspark_label"
+LABEL = "_stackspark_label"  # as a string
+RATING = "_stackspark_rating"  # the label as a number, if it is one
 
 SPACES = " \t\r\n\u00a0\u3000\ufeff"
 
@@ -26,10 +27,10 @@ def stripped(value: Column) -> Column:
     return F.btrim(value, F.lit(SPACES))
 
 
-def has_text(text: Column) -> Column:
-    """False for null and blank text. Nearly every review is settled by its first character."""
-    visible = F.ascii(text).between(ord("!"), ord("~")) | text.rlike(r"[^\p{Z}\p{Cc}\p{Cf}]")
-    return text.isNotNull() & visible
+def has_text(text: str) -> Column:
+    """False where an SQL expression is null or blank. Its first character nearly always settles that."""
+    visible = rf"ascii({text}) between 33 and 126 or {text} rlike r'[^\p{{Z}}\p{{Cc}}\p{{Cf}}]'"
+    return F.expr(f"{text} is not null and ({visible})")
 
 
 def valid_utf8(spark: SparkSession, value: Column) -> Column:

@@ -16,7 +16,7 @@ from stackspark.reviews import names
 from stackspark.reviews.expressions import LABEL, stripped
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import Part
-from stackspark.reviews.ratings import HIGHEST, LOWEST, Scale, rating
+from stackspark.reviews.ratings import HIGHEST, LOWEST, Scale
 from stackspark.reviews.spellings import choose_spellings
 from stackspark.reviews.tally import MOST_VALUES, Count
 
@@ -44,7 +44,7 @@ class Ratings:
     scale: Scale
 
     def column(self) -> Column:
-        return self.scale.label(rating())
+        return self.scale.label()
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
         if count.star_label is not None:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from pyspark.sql import Column
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from stackspark.reviews.expressions import LABEL
+from stackspark.reviews.expressions import LABEL, RATING
 from stackspark.reviews.options import ReadOptions
 
 NEGATIVE, NEUTRAL, POSITIVE = "negative", "neutral", "positive"
@@ -13,17 +13,18 @@ LOWEST, HIGHEST = 1, 5
 STAR_CUTS = {2: (2.0, 4.0), 3: (2.0, 4.0), 5: (1.0, 2.0, 3.0, 4.0)}
 
 # As people write them: "4,0", "4 stars", "4/5", "4.0 out of 5 stars".
-WRITTEN_RATING = r"(?i)^\h*([0-9]+(?:[.,][0-9]+)?)\h*(?:(?:/|out of|of)\h*5(?:\.0)?)?\h*(?:stars?|★)?\h*$"
+WRITTEN_RATING = r"(?i)^\h*([0-9]+(?:\.[0-9]+)?)\h*(?:(?:/|out of|of)\h*5(?:\.0)?)?\h*(?:stars?|★)?\h*$"
 
 
-def rating() -> Column:
-    """The label column as a number, or null. The pattern is tried only where a plain cast fails."""
-    written = F.regexp_extract(F.translate(LABEL, "０１２３４５６７８９．", "0123456789."), WRITTEN_RATING, 1)
-    number = F.coalesce(
-        F.expr(f"try_cast({LABEL} as double)"),
-        F.nullif(F.translate(written, ",", "."), F.lit("")).cast("double"),
-    )
-    return F.nanvl(number, F.lit(None).cast("double"))
+def rating_in(string: str) -> str:
+    """SQL for the number in a string, or null. The pattern is tried only where a plain cast fails."""
+    digits = f"translate({string}, '０１２３４５６７８９．,', '0123456789..')"
+    written = f"regexp_extract({digits}, r'{WRITTEN_RATING}')"
+    return f"nanvl(coalesce(try_cast({string} as double), try_cast({written} as double)), null)"
+
+
+def with_rating(frame: DataFrame) -> DataFrame:
+    return frame.selectExpr("*", f"{rating_in(LABEL)} as {RATING}")
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,27 @@ class Scale:
         cuts = options.cuts()
         return cls(options.classes, cuts or STAR_CUTS[options.classes], bounded=cuts is None)
 
-    def in_range(self, number: Column) -> Column:
-        return number.between(LOWEST, HIGHEST) if self.bounded else F.abs(number) < float("inf")
+    def in_range(self) -> Column:
+        return F.expr(self._in_range())
 
-    def label(self, number: Column) -> Column:
-        """The class of a rating. It is null out of range and, with two classes, between the cut points."""
+    def label(self) -> Column:
+        """The class of RATING. It is null out of range and, with two classes, between the cut points."""
         if self.classes == 5:
-            label = F.lit("5")
-            for index, cut in reversed(list(enumerate(self.cuts, 1))):
-                label = F.when(number <= cut, str(index)).otherwise(label)
+            cases = [f"when {RATING} <= {cut!r}D then '{n}'" for n, cut in enumerate(self.cuts, 1)]
+            otherwise = "'5'"
         else:
             low, high = self.cuts
-            label = F.when(number <= low, NEGATIVE).when(number >= high, POSITIVE)
-            label = label.otherwise(NEUTRAL) if self.classes == 3 else label
-        return F.when(self.in_range(number), label)
+            cases = [
+                f"when {RATING} <= {low!r}D then '{NEGATIVE}'",
+                f"when {RATING} >= {high!r}D then '{POSITIVE}'",
+            ]
+            otherwise = f"'{NEUTRAL}'" if self.classes == 3 else "null"
+        return F.expr(f"if({self._in_range()}, case {' '.join(cases)} else {otherwise} end, null)")
+
+    def _in_range(self) -> str:
+        return (
+            f"{RATING} between {LOWEST} and {HIGHEST}" if self.bounded else f"abs({RATING}) < double('inf')"
+        )
 
     def mapping(self) -> dict[str, str | None]:
         """For the user: the ratings of each class, with None for those that are left out."""

@@ -22,7 +22,6 @@ FEWEST_PARTITIONS = 64  # Spark Connect does not tell how many cores there are
 
 class Purpose(Enum):
     TRAIN = auto()  # text and label must be exact
-    ONE_PASS = auto()  # likewise, and nothing is counted first
     SCORE = auto()  # every column must be exact
     STREAM = auto()
 
@@ -62,7 +61,7 @@ class Scan:
         line = self.decoded(F.col("value"), encoding)
         if encoding.startswith("utf-16"):
             line = F.regexp_replace(line, r"^\ufeff|\r\z", "")
-        return frame.withColumn("value", line).where(has_text(F.col("value")))
+        return frame.withColumn("value", line).where(has_text("value"))
 
     def decoded(self, raw: Column, encoding: str) -> Column:
         """Bytes as text. Spark 4 decodes few encodings, and not Windows-1252, so Python does the rest."""

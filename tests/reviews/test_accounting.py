@@ -64,6 +64,13 @@ class TestOnePass:
         rows = dump.reviews_in_one_pass().collect()
         assert rows == dump.reviews().collect() == [("café", "positive", 1), ("\ufffd", "positive", None)]
 
+    def test_it_reads_ratings_of_any_type(self, dump_of, save):
+        odd = "".join(GOOD_LINE.replace("5", stars) for stars in ('"1 star"', "4.5", "null", "NaN", "3"))
+        dump = dump_of(save("a.jsonl", GOOD_LINE * 1100 + odd))
+        rows = dump.reviews_in_one_pass().collect()
+        assert rows == dump.reviews().collect()
+        assert [row.label for row in rows[1099:]] == ["positive", "negative", "positive"]
+
     def test_it_tolerates_scattered_faults(self, dump_of, save):
         path = save("a.jsonl", (GOOD_LINE * 9 + "cut\n") * 1200)
         assert dump_of(path, max_malformed=0.2).reviews_in_one_pass().count() == 10_800

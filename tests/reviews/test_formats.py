@@ -126,11 +126,11 @@ def test_partition_folders_are_columns(pairs, save, tmp_path):
 
 
 def test_scoring_keeps_json_keys_and_values_that_first_appear_late(dump_of, save):
-    early = '{"text": "Good", "id": 1, "votes": [1], "a.b`c": {"x": 1}}\n' * 1500
+    early = '{"text": "Good", "id": 1, "votes": [1], "a.b`${env:HOME}": {"x": 1}}\n' * 1500
     path = save("a.jsonl", early + '{"text": "Bad", "id": "x7", "votes": [0.5], "late": true, "ID": 2}\n')
     rows = dump_of(path, labelled=False).records.collect()
     assert rows[0].asDict(recursive=True) == {
-        **{"text": "Good", "id": "1", "votes": [1.0], "a.b`c": {"x": 1}, "late": None, "ID_2": None}
+        **{"text": "Good", "id": "1", "votes": [1.0], "a.b`${env:HOME}": {"x": 1}, "late": None, "ID_2": None}
     }
     assert tuple(rows[-1]) == ("Bad", "x7", [0.5], None, True, 2)
 

@@ -33,8 +33,8 @@ AFTER_COUNTING = {
     "unquoted.csv": ("text,stars\nGood, cheap,5\nBad,1\n", "1 of 2 records are malformed.*Good, cheap,5"),
     "cut.jsonl.gz": (gzip.compress(MANY)[:-2000], r"cut\.jsonl\.gz is cut short"),
     "cut.jsonl.bz2": (bz2.compress(MANY, 1)[:-2000], r"cut\.jsonl\.bz2 is cut short"),
-    "open_first.csv": ("text,stars\n" + "Good,5\n" * 1100 + '"Best,5\n' + "Bad,1\n" * 900, "901 lines"),
-    "open_last.csv": ('stars,text\n5,"Best\n' + "1,Bad\n" * 300_000, "300,001 lines.*never closed"),
+    "open_first.csv": ("text,stars\n" + "Good,5\n" * 1100 + '"Best,5\n' + "Bad,1\n" * 900, "900 line breaks"),
+    "open_last.csv": ('stars,text\n5,"Best\n' + "1,Bad\n" * 300_000, "300,001 line breaks.*never closed"),
     "late_accents.tsv": (b"text\tstars\n" + b"ok\t5\n" * 1100 + b"caf\xe9\t5\n" * 50, "--encoding"),
 }
 

@@ -41,13 +41,14 @@ class Delimited(Layout):
 
     def _is_furniture(self) -> Column:
         """Empty rows, titles and headers. They are known by content, as tasks do not know line numbers."""
-        content = F.array_join(CELLS, "")
+        joined = f"array_join({CELLS}, '')"
+        content = F.expr(joined)
         longest = 4 * max(map(len, self.top_rows), default=0) + 4 * len(self.columns)
         on_top = (F.length(content) <= longest) & F.regexp_replace(content, PUNCTUATION, "").isin(
             *self.top_rows
         )
         # In a file of one column, an empty row is a blank review.
-        return on_top if len(self.columns) == 1 else on_top | ~has_text(content)
+        return on_top if len(self.columns) == 1 else on_top | ~has_text(joined)
 
     def _counted(self, record: Column) -> tuple[Column, Column]:
         """How many fields a record without quotes has, in all and up to its last value."""

@@ -12,11 +12,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.errors import InputError
-from stackspark.reviews.expressions import FILE, MALFORMED, column, computed_once
+from stackspark.reviews.expressions import FILE, MALFORMED, computed_once
 from stackspark.reviews.failures import shown
 from stackspark.reviews.formats import json_types
 from stackspark.reviews.head import Head
-from stackspark.reviews.names import TEXT_NAMES, matching, quoted, unused_names
+from stackspark.reviews.names import TEXT_NAMES, matching, unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.scan import Layout, Purpose, Scan
 
@@ -49,44 +49,22 @@ class JsonLines(Layout):
         return scan.lines(self.encoding).select(F.explode(records).alias("value"), FILE)
 
     def read(self, scan: Scan) -> DataFrame:
-        plain = self.format == "jsonl" and self.encoding == "utf-8" and self.keys == tuple(self.columns)
-        if scan.purpose is Purpose.ONE_PASS and plain:
-            return self._read_directly(scan)
         lines, keys, columns = self.json_lines(scan), self.keys, self.columns
         if scan.purpose is Purpose.SCORE:
             shape = dict.fromkeys(keys) | json_types.shape_of_all(lines)
             keys, columns = tuple(shape), _columns(shape, scan.patterns[0])
-        fields = F.col(FIELDS)
-        strings = lines.select("*", computed_once(_fields(F.col("value"))).alias(FIELDS)).select(
-            *(
-                F.try_element_at(fields, F.lit(key)).alias(name)
-                for key, name in zip(keys, columns, strict=True)
-            ),
-            F.when(fields.isNull(), F.col("value")).alias(MALFORMED),
+        # Training reads the text and label as they are. In a stream, later files may hold any type.
+        untyped = {Purpose.SCORE: [], Purpose.TRAIN: scan.needed, Purpose.STREAM: list(columns)}[scan.purpose]
+        types = [T.StringType() if name in untyped else kind for name, kind in columns.items()]
+        fields = F.from_json("value", "map<string,string>", PARSER_OPTIONS)
+        # Columns go by number until the end, so that no key is ever part of SQL text.
+        strings = lines.select("*", computed_once(fields).alias(FIELDS)).select(
+            *(F.try_element_at(FIELDS, F.lit(key)).alias(f"_{n}") for n, key in enumerate(keys)),
+            F.expr(f"if({FIELDS} is null, value, null) as {MALFORMED}"),
             FILE,
         )
-        if scan.purpose is Purpose.STREAM:  # later files may hold values of any type
-            return strings
-        exact = [] if scan.purpose is Purpose.SCORE else scan.needed
-        return strings.withColumns(
-            {name: _typed(name, columns[name]) for name in columns if name not in exact}
-        )
-
-    def _read_directly(self, scan: Scan) -> DataFrame:
-        """By Spark's JSON source, which is the fastest, but takes a record with a stray byte for corrupt."""
-        schema = T.StructType([T.StructField(name, T.StringType()) for name in (*self.keys, MALFORMED)])
-        frame = scan.load("json", schema, columnNameOfCorruptRecord=MALFORMED, **PARSER_OPTIONS)
-        corrupt = F.col(MALFORMED)
-        second_try = _fields(corrupt)
-        parsed, values = corrupt.isNull(), {}
-        for name in self.keys:
-            values[name] = F.when(parsed, column(name)).otherwise(second_try[name])
-        # Spark refuses a query on the corrupt record alone, so this names a real column too.
-        values[MALFORMED] = F.when(~parsed & second_try.isNull(), F.coalesce(corrupt, column(self.keys[0])))
-        types = {name: kind for name, kind in self.columns.items() if kind != T.StringType()}
-        return frame.withColumns(values).withColumns(
-            {name: _typed(name, kind) for name, kind in types.items() if name not in scan.needed}
-        )
+        typed = strings.select(*(_typed(f"_{n}", kind) for n, kind in enumerate(types)), MALFORMED, FILE)
+        return typed.toDF(*columns, MALFORMED, FILE)
 
 
 def json_lines(head: Head, options: ReadOptions) -> Layout | None:
@@ -95,9 +73,8 @@ def json_lines(head: Head, options: ReadOptions) -> Layout | None:
     # A document may also have an object on each line, but it opens with a bracket or an unclosed brace.
     opening = head.lines[0].strip()
     in_document = opening.startswith("[") or opening.endswith(("[", "{"))
-    if not whole or not (
-        options.format or records[0] or (2 * len(whole) >= len(records) and not in_document)
-    ):
+    mostly_objects = 2 * len(whole) >= len(records) and not in_document
+    if not whole or not (options.format or records[0] or mostly_objects):
         return None
     if len(head.lines) == 1 and wrapped_records(whole[0]) and not options.format:
         return None
@@ -125,11 +102,7 @@ def _columns(shape: dict[str, json_types.Shape], path: str) -> dict[str, T.DataT
     return dict(zip(names, map(json_types.spark_type, shape.values()), strict=True))
 
 
-def _fields(line: Column) -> Column:
-    return F.from_json(line, "map<string,string>", PARSER_OPTIONS)
-
-
 def _typed(name: str, kind: T.DataType) -> Column:
     if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
-        return F.from_json(column(name), kind, PARSER_OPTIONS)
-    return F.expr(f"try_cast({quoted(name)} as {kind.simpleString()})")
+        return F.from_json(name, kind, PARSER_OPTIONS)
+    return F.expr(f"try_cast({name} as {kind.simpleString()})")
