@@ -57,6 +57,7 @@ def _start_locally(builder: SparkSession.Builder, log_file: Path) -> SparkSessio
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
+        "spark.python.daemon.module": "stackspark.spark.daemon",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         # Keep freed memory in the workers: asking the system for fresh pages costs more than the work.

@@ -74,8 +74,8 @@ def time_column(frame: DataFrame, name: str, param: str) -> Column:
 
 
 def outside_columns(frame: DataFrame, names: Sequence[str]) -> dict[str, Column]:
-    if odd := [name for name in names if ":" in name or name.endswith(CLASS_SUFFIX)]:
+    if odd := [name for name in names if set(name) & set(":.`") or name.endswith(CLASS_SUFFIX)]:
         raise InputError(
-            f"an outside score cannot be named {odd[0]!r}; rename it, with no colon or {CLASS_SUFFIX}"
+            f"an outside score cannot be named {odd[0]!r}; rename it, without : . ` or a final {CLASS_SUFFIX}"
         )
     return {OUTSIDE_PREFIX + name: number_column(frame, name, "outsideCols") for name in names}

@@ -106,7 +106,9 @@ class ReviewVectoriserModel(SavedModel, _VectoriserParams):
                     yield pa.record_batch([*(it[chunk] for it in originals), *arrays], names=names)
 
         review = review_column(dataset, self.getInputCol(), "inputCol")
-        return dataset.select("*", review.alias(self.uid)).mapInArrow(add_views, schema)
+        sent = dataset.select("*", review)
+        # mapInArrow looks its input up by name, and trips over a dot or a repeat.
+        return sent.toDF(*(f"c{at}" for at in range(len(sent.columns)))).mapInArrow(add_views, schema)
 
     def _field(self, view: str) -> StructField:
         name = view_column(self.getOutputCol(), view)

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from stackspark.errors import SettingsError
+from stackspark.learners import lda
+from stackspark.learners.fitting import fit_learner, stratified_sample
+from stackspark.learners.positions import PLACES, evidence_by_place
+from stackspark.learners.tree import LEAF
+from stackspark.settings import load_settings
+from stackspark.sparse import SparseRows, to_sparse
+from stackspark.text.vectoriser import OrderedTerms
+
+KINDS = ["knn", "rpart", "nb", "lda", "nnet", "svm", "ctree", "logistic"]
+
+
+def learner(kind, **settings):
+    return load_settings("default", {"learners.it": {"kind": kind, **settings}}).learners["it"]
+
+
+def blobs(classes, rows=600, seed=0, gap=3.0):
+    random = np.random.default_rng(seed)
+    y = random.integers(classes, size=rows)
+    return (random.normal(size=(rows, 6)) + gap * np.eye(6)[y]).astype(np.float32).astype(np.float64), y
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_learner_learns(kind, classes):
+    (x, y), (new_x, new_y) = blobs(classes), blobs(classes, seed=1)
+    scores = fit_learner(x, y, classes, learner(kind), 0).scores(new_x)
+    assert scores.shape == (len(new_y), classes)
+    assert (scores.argmax(axis=1) == new_y).mean() > 0.88
+
+
+@pytest.mark.parametrize("present", [[1], [0, 2]])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_class_that_was_never_seen_is_never_predicted(kind, present):
+    x, y = blobs(3)
+    kept = np.isin(y, present)
+    scores = fit_learner(x[kept], y[kept], 3, learner(kind), 0).scores(x)
+    assert np.isfinite(scores).all()
+    assert set(scores.argmax(axis=1)) == set(present)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (learner("knn", neighbours=5), KNeighborsClassifier(5)),
+        (learner("svm", kernel="rbf", cost=1), SVC(gamma="auto", break_ties=True)),
+        (
+            learner("rpart"),
+            DecisionTreeClassifier(max_depth=8, min_samples_leaf=7, min_samples_split=20, random_state=0),
+        ),
+    ],
+    ids=["knn", "rbf", "rpart"],
+)
+def test_our_scorers_agree_with_scikit_learn(ours, theirs, classes):
+    (x, y), (new_x, _) = blobs(classes, gap=1.5), blobs(classes, seed=1, gap=1.5)
+    predicted = fit_learner(x, y, classes, ours, 0).scores(new_x).argmax(axis=1)
+    assert (predicted == theirs.fit(x, y).predict(new_x)).mean() > 0.99
+
+
+def test_lda_from_merged_batches_gives_the_usual_posteriors():
+    x, y = blobs(3, rows=6_000, gap=1)
+    moments = sum(lda.moments(x[part::3], y[part::3], 3) for part in range(3))
+    posteriors = softmax(lda.solve(moments, 3, learner("lda", shrinkage=0)).scores(x), axis=1)
+    assert posteriors == pytest.approx(LinearDiscriminantAnalysis().fit(x, y).predict_proba(x), abs=1e-3)
+
+
+def test_ctree_does_not_split_on_noise():
+    x, y = blobs(2, gap=0)
+    assert fit_learner(x, y, 2, learner("ctree"), 0).scorer.left.tolist() == [LEAF]
+
+
+def test_ctree_cuts_at_an_observed_value():
+    x = np.column_stack([np.ones(40), np.arange(40.0)])
+    tree = fit_learner(to_sparse(x), (x[:, 1] > 24).astype(np.int64), 2, learner("ctree"), 0).scorer
+    assert (tree.features[0], tree.thresholds[0], len(tree.left)) == (1, 24, 3)
+
+
+def test_ctree_tries_the_second_feature_when_the_first_has_no_allowed_cut():
+    y = np.repeat([1, 0], [6, 94])
+    rare_but_perfect, common = y * 1.0, np.repeat([1.0, 0.0], [12, 88])
+    tree = fit_learner(np.column_stack([rare_but_perfect, common]), y, 2, learner("ctree"), 0).scorer
+    assert tree.features[0] == 1
+
+
+def test_pruning_keeps_only_splits_that_pay():
+    x, y = blobs(2, gap=1.5)
+    full, pruned = (fit_learner(x, y, 2, learner("rpart", cp=cp), 0).scorer for cp in (0, 0.2))
+    assert len(set(pruned.leaves(x))) == 2 < len(set(full.leaves(x)))
+
+
+def test_a_sample_is_stratified_and_seeded():
+    y = np.repeat([0, 1, 2], [900, 90, 10])
+    assert np.bincount(y[stratified_sample(y, 100, 0)]).tolist() == [90, 9, 1]
+    assert stratified_sample(y, 100, 0).tolist() == stratified_sample(y, 100, 0).tolist()
+    assert stratified_sample(y, 100, 0).tolist() != stratified_sample(y, 100, 1).tolist()
+
+
+def test_a_dense_learner_refuses_a_wide_view():
+    x = SparseRows(np.arange(5), np.zeros(4, np.int32), np.ones(4, np.float32), 1_000_000)
+    with pytest.raises(SettingsError, match="projected or strongest"):
+        fit_learner(x, np.array([0, 1, 0, 1]), 2, learner("lda"), 0)
+
+
+def test_evidence_by_place_matches_plain_sums():
+    random = np.random.default_rng(0)
+    columns, evidence = random.integers(-1, 9, (40, 2)).astype(np.int32), random.normal(size=(1, 10))
+    evidence[0, 0] = 0
+    found = evidence_by_place(OrderedTerms(np.array([0, 0, 40]), columns), evidence.astype(np.float32))
+    tokens = evidence[0, columns + 1].sum(axis=1)
+    windows = np.convolve(tokens, np.ones(15), "valid")
+    fifths = tokens.reshape(5, 8).sum(axis=1) / np.sqrt(41)
+    assert found[:, 0, 0].tolist() == [0] * len(PLACES)
+    assert found[:, 1, 0] == pytest.approx(
+        [*fifths, *windows[[0, -1]], windows.max(), windows.min()], abs=1e-5
+    )

@@ -1,0 +1,109 @@
+"""What must hold on every Spark. tests/cluster runs these again on Spark 3.5 and on Spark Connect."""
+
+import os
+
+import numpy as np
+import pytest
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.sql import functions as F
+
+import stackspark
+from stackspark import ReviewVectoriser, SentimentStack, SentimentStackModel, StackingClassifier
+from stackspark.errors import OutputError
+from tests.corpus import make_reviews
+
+NEW = make_reviews(200, seed=1)
+
+
+def probabilities(scored):
+    return np.array([row.probability.toArray() for row in scored.select("probability").collect()])
+
+
+def accuracy(model, spark):
+    scored = model.transform(spark.createDataFrame(NEW))
+    return scored.where(F.col("predictedLabel") == F.col("label")).count() / len(NEW)
+
+
+def test_the_stack_learns(model, spark):
+    assert accuracy(model, spark) > 0.95
+    assert model.labels == ["negative", "positive"]
+
+
+def test_spark_and_the_predictor_give_the_same_probabilities(model, spark, tmp_path):
+    path, frame = (
+        f"file://{tmp_path}/a model [1]",
+        spark.createDataFrame(NEW),
+    )  # a URI goes through Spark's writers
+    model.write().save(path)
+    expected = probabilities(model.transform(frame))
+    assert stackspark.load(tmp_path / "a model [1]").predict_proba(NEW.text) == pytest.approx(
+        expected, abs=1e-9
+    )
+    loaded = SentimentStackModel.load(path)
+    assert probabilities(loaded.transform(frame)) == pytest.approx(expected, abs=1e-9)
+    assert loaded.summary == model.summary
+    assert loaded.metaFrame.count() == 400
+
+
+def test_overwriting_must_be_asked_for_and_clears_the_old_model(model, tmp_path):
+    path = f"file://{tmp_path}/model"
+    model.write().save(path)
+    with pytest.raises(OutputError, match="overwrite"):
+        model.write().save(path)
+    model.copy({model.predictionCol: "answer"}).write().overwrite().save(path)
+    assert SentimentStackModel.load(path).getPredictionCol() == "answer"
+    assert len(list(tmp_path.rglob("arrays.parquet"))) == 1
+
+
+def test_classic_trains_on_mllib(reviews, spark):
+    quick = {
+        "learners.svm.iterations": 5,
+        "learners.nnet.iterations": 10,
+        "learners.rpart.max_depth": 3,
+        "meta.refit": False,
+    }
+    model = SentimentStack(preset="classic", settings=quick).fit(reviews)
+    engines = {name: learner["engine"] for name, learner in model.summary["learners"].items()}
+    assert {name for name, engine in engines.items() if engine == "mllib"} == {"nb", "svm", "rpart", "nnet"}
+    assert accuracy(model, spark) > 0.9
+
+
+def test_the_two_stages_together_are_the_sentiment_stack(model, reviews, spark, tmp_path):
+    Pipeline(stages=[ReviewVectoriser(), StackingClassifier()]).fit(reviews).save(str(tmp_path / "pipeline"))
+    pipeline = PipelineModel.load(str(tmp_path / "pipeline"))
+    assert pipeline.stages[1].metaFrame.columns == model.metaFrame.columns
+    assert accuracy(pipeline, spark) > 0.95
+
+
+def test_blank_and_broken_text_keeps_its_row(model, spark):
+    rows = [(0, None), (1, b""), (2, b" \n"), (3, b"superb \xff\xfe great"), (4, b"awful " * 900_000)]
+    frame = spark.createDataFrame(rows, "id int, text binary").withColumn(
+        "text", F.col("text").cast("string")
+    )
+    scored = model.transform(frame).drop("text").collect()
+    assert [row.predictedLabel for row in scored] == [None, None, None, "positive", "negative"]
+    assert {(row.prediction, row.probability, row.rawPrediction) for row in scored[:3]} == {
+        (None, None, None)
+    }
+
+
+def test_transform_works_on_a_stream(model, spark, tmp_path):
+    NEW.to_parquet(tmp_path / "new.parquet")
+    stream = model.transform(
+        spark.readStream.schema("text string, label string").parquet(f"{tmp_path}/*.parquet")
+    )
+    writer = stream.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    writer.trigger(availableNow=True).start(str(tmp_path / "out")).awaitTermination()
+    expected = model.fitted.predict_proba(NEW.text)
+    assert probabilities(spark.read.parquet(str(tmp_path / "out"))) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.skipif(
+    "STACKSPARK_EXCHANGE" not in os.environ, reason="tests/cluster/test_versions.py runs this"
+)
+def test_models_pass_between_sparks(model, spark):
+    exchange = os.environ["STACKSPARK_EXCHANGE"]
+    model.write().save(f"file://{exchange}/from_here")
+    np.save(f"{exchange}/from_here.npy", probabilities(model.transform(spark.createDataFrame(NEW))))
+    scored = SentimentStackModel.load(f"file://{exchange}/to_here").transform(spark.createDataFrame(NEW))
+    assert probabilities(scored) == pytest.approx(np.load(f"{exchange}/to_here.npy"), abs=1e-9)
