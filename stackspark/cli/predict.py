@@ -59,7 +59,7 @@ def _printable(value: object) -> str:
 def _lines() -> Iterator[list[str]]:
     """Whatever lines have arrived: large batches from a file, and single ones from a person or a pipe."""
     pending = b""
-    while block := sys.stdin.buffer.read1(_BLOCK_BYTES):  # type: ignore[attr-defined]
+    while block := sys.stdin.buffer.read1(_BLOCK_BYTES):  # type: ignore[union-attr]
         *lines, pending = (pending + block).split(b"\n")
         if lines:
             yield [line.decode("utf-8-sig", "replace").removesuffix("\r") for line in lines]

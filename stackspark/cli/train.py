@@ -61,7 +61,8 @@ def run(
         summary |= {"preset": estimator.getOrDefault("preset"), "accounting": accounting.to_dict()}
         stopwatch.seconds |= summary["seconds"]
         summary["seconds"] = stopwatch.seconds
-        writer = model.write().overwrite()
+        writer = model.write()
+        writer.overwrite()
         try:
             page = _judge(model, dump, test_dump or None, stopwatch)
             writer.attach(_REPORT, page)
@@ -69,12 +70,11 @@ def run(
             writer.save(path)
             log.info("Saved the model in %s", path)
     summary["report"] = f"{writer.written_to}/{_REPORT}"
-    if to_mlflow:
-        summary["mlflow_model"] = tracking.log_run(model.fitted, summary, page)
-    if as_json:
-        print_json(summary)
-    else:
-        _print_results(summary)
+    try:
+        if to_mlflow:
+            summary["mlflow_model"] = tracking.log_run(model.fitted, summary, page)
+    finally:
+        (print_json if as_json else _print_results)(summary)
 
 
 def _judge(model: SentimentStackModel, training: Dump, test: Dump | None, stopwatch: Stopwatch) -> str:

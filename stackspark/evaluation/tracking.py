@@ -48,7 +48,7 @@ def _active_run() -> Iterator[None]:
         else:
             with mlflow.start_run():
                 yield
-    except mlflow.MlflowException as error:
+    except Exception as error:  # each kind of store raises its own library's errors
         raise OutputError(f"cannot log to MLflow ({first_line(error)}); check MLFLOW_TRACKING_URI") from error
 
 
@@ -57,7 +57,7 @@ def _log_model(predictor: Predictor) -> str:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    inputs = [
+    inputs: list[Any] = [
         ColSpec("string", pyfunc.TEXT),
         *(ColSpec("double", name) for name in predictor.stack.outside_columns),
     ]

@@ -139,7 +139,8 @@ class _Batch:
 
     def _window_values(self, places: list[Places]) -> NDArray[np.float64]:
         """With no linear learner to ask: what each token is worth to a short stretch of its review."""
-        probes, rows, wholes, lacking = [], [], [], []
+        probes: list[str] = []
+        rows, wholes, lacking = list[int](), list[int](), list[int]()
         for row, (text, spans) in enumerate(zip(self._texts, places, strict=True)):
             for first in range(0, len(spans), _WINDOW):
                 window = spans[first : first + _WINDOW]
@@ -175,5 +176,5 @@ def _split(scores: Scores, labels: Classes) -> tuple[NDArray[np.float64], Scores
 
 
 def _without(text: str, places: Iterable[Sequence[int]]) -> str:
-    bounds = [0, *(bound for place in sorted(places) for bound in place), len(text)]
+    bounds = [0, *(bound for place in sorted(places, key=min) for bound in place), len(text)]
     return "".join(text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True))

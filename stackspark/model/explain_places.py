@@ -22,7 +22,7 @@ _clean_grapheme = lru_cache(20_000)(clean)
 def original_places(text: str, lowercase: bool, starts: NDArray, ends: NDArray) -> Places:
     """Where in `text` these spans of `clean(text, lowercase)` came from."""
     text = text[:MAX_REVIEW_CHARACTERS]
-    origins = np.arange(len(text))[:, None] + [0, 1]
+    origins: Places = np.arange(len(text))[:, None] + np.array([0, 1])
     steps: list[Callable[[str], _Edits]] = [_entities, _tags, lambda it: _spellings(it, lowercase)]
     for step in steps:
         text, origins = _edited(text, origins, step(text))

@@ -35,7 +35,7 @@ def validation_totals(model: SentimentStackModel, reviews: DataFrame) -> Totals:
     wrong, keys = wrong_rows(probabilities, predicted, rows.y), table[meta_table.KEY].to_pylist()
     worst = Top.of(((it, keys[row]) for row, it in wrong.items() if keys[row] is not None), MISTAKES).items
     found, sample = _texts(model, reviews, [key for _, key in worst])
-    mistakes = [Mistake(*it, found[key]) for it, key in worst if key in found]
+    mistakes = [Mistake._make((*it, found[key])) for it, key in worst if key in found]
     return totals | {"mistakes": Top.of(mistakes, MISTAKES), "sample": Top.of(sample, SAMPLE_TEXTS)}
 
 

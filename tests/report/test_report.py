@@ -1,0 +1,135 @@
+import html
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import stackspark
+from stackspark.errors import OutputError
+from stackspark.evaluation.report.destination import choose_destination
+from tests.corpus import PHRASES
+
+
+def words_of(page):
+    body = page.read_text().partition("<main>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def test_train_saves_a_report_of_its_validation_figures_beside_the_model(run):
+    assert run.pages["validation"] == run.model / "generation-1" / "report.html"
+    text, accuracy = words_of(run.pages["validation"]), run.trained["stack"]["validation_accuracy"]
+    assert f"Right on {accuracy:.1%} of 401 validation reviews" in text
+    assert f"It misjudges {round(401 * (1 - accuracy))} reviews" in text
+    assert "Training the base learners" in text and "Read 401" in text
+
+
+def test_the_test_figures_are_those_of_the_predictor(run):
+    model, reviews, text = stackspark.load(run.model), run.reviews["test"], words_of(run.pages["test"])
+    right, is_last = model.predict(reviews.text) == reviews.label, reviews.label == model.labels[1]
+    probability = model.predict_proba(reviews.text)[:, 1]
+    assert f"Right on {right.mean():.1%} of 401 test reviews" in text
+    wins, losses = (right & ~is_last).sum(), (~right & is_last).sum()
+    assert (
+        f"{is_last.mean():.2%}. Only the stack is right on {wins} reviews, and only its rival on {losses}"
+        in text
+    )
+    for name, reference in (("AUC", roc_auc_score), ("average precision", average_precision_score)):
+        shown = float(re.search(rf"good 好 : {name} ([\d.]+)%", text)[1])
+        assert shown == pytest.approx(100 * reference(is_last, probability), abs=0.1)
+
+
+def test_the_learners_are_compared_row_by_row(run):
+    model, reviews, text = stackspark.load(run.model), run.reviews["test"], words_of(run.pages["test"])
+    (features,) = model.features(reviews.text.tolist())
+    order = sorted(run.evaluated["learners"], key=lambda name: -run.evaluated["learners"][name]["accuracy"])
+    best, second = (np.array(model.labels)[(features[name][:, 0] > 0) * 1] for name in order[:2])
+    right, best_right = model.predict(reviews.text) == reviews.label, best == reviews.label
+    assert (
+        f"right on {(right & ~best_right).sum()} reviews, and only its rival on {(best_right & ~right).sum()}"
+        in text
+    )
+    assert f"{' '.join(order)} {order[0]} {100 * (best != second).mean():.1f}" in text
+
+
+@pytest.mark.parametrize("kind", ["validation", "test"])
+def test_mistakes_and_phrases_are_named_and_stay_text(run, kind):
+    source, text = run.pages[kind].read_text(), words_of(run.pages[kind])
+    assert run.hostile in text
+    assert not re.search(r"<script|<img|<b>\$", source)
+    bad, good = text.split("Strongest phrases")[1].split("Most confident")[0].split("good 好")
+    assert "awful" in bad and "superb" in good
+    assert not any(it in good for it in PHRASES["negative"])
+
+
+def test_evaluate_leaves_the_model_as_it_was(run):
+    assert run.pages["test"].parent == run.model / "reports"
+    assert "validation reviews" in words_of(run.pages["validation"])
+    assert stackspark.load(run.model).predict("The lamp was superb") == ["good 好"]
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_report_replaces_only_an_earlier_report(spark, run, tmp_path, scheme):
+    (tmp_path / "mine.html").write_text("<h1>My own page</h1>")
+    (tmp_path / "folder.html").mkdir()
+    (tmp_path / "folder.html" / "photo").write_bytes(b"\xff\xd8")
+    for name in ("mine.html", "folder.html", "reviews.csv"):
+        with pytest.raises(OutputError, match="--report"):
+            choose_destination(spark, f"{scheme}{tmp_path}/{name}", str(run.model))
+    for kind in ("validation", "test"):
+        destination = choose_destination(spark, f"{scheme}{tmp_path}/new/report.html", str(run.model))
+        destination.write(run.pages[kind].read_text())
+    assert destination.folder.read_text("report.html").strip() == run.pages["test"].read_text().strip()
+
+
+def test_score_adds_the_explanations_of_the_predictor(command, run, tmp_path):
+    texts = [*run.reviews["test"].text[:20], "Ｏh 😀 <b>AWFUL</b>", "", None]
+    pd.DataFrame({"text": texts, "explanation": range(len(texts))}).to_parquet(tmp_path / "new.parquet")
+    command(
+        "score", tmp_path / "new.parquet", "--model", run.model, "--output", tmp_path / "out", "--explain"
+    )
+    scored, model = pd.read_parquet(tmp_path / "out").sort_values("explanation"), stackspark.load(run.model)
+    probabilities = scored[[f"probability_{label}" for label in model.labels]].to_numpy()
+    np.testing.assert_allclose(probabilities, model.predict_proba(texts), atol=1e-6)
+    assert scored.explanation_2[-2:].isna().all()
+    for found, expected in zip(scored.explanation_2[:-2], model.explain(texts[:-2]), strict=True):
+        assert dict(found["learners"]) == pytest.approx(expected.learners, abs=1e-5)
+        places = {(it["text"], it["start"], it["end"]) for it in found["phrases"]}
+        assert places == {(it.text, it.start, it.end) for it in expected.phrases}
+
+
+@pytest.mark.slow
+def test_a_test_set_with_three_classes_and_no_linear_learner_is_reported(command, run, tmp_path):
+    from tests.corpus import make_reviews
+
+    make_reviews(300, tuple(PHRASES)).to_parquet(tmp_path / "train.parquet")
+    make_reviews(40, ("negative", "positive"), seed=1, noise=0).to_parquet(tmp_path / "test.parquet")
+    changes = ["learners.svm.enabled=false", "learners.nb.enabled=false", "decision.unsure_below=0.8"]
+    arguments = [
+        tmp_path / "train.parquet",
+        "--test",
+        tmp_path / "test.parquet",
+        "--model",
+        tmp_path / "model",
+    ]
+    summary = json.loads(
+        command("train", *arguments, "--json", *run.settings, *(f"--set={it}" for it in changes))
+    )
+    text = words_of(Path(summary["report"]))
+    assert f"Right on {summary['stack']['test_accuracy']:.1%} of 40 test reviews" in text
+    assert f"“unsure” to {summary['stack']['test_unsure_share']:.1%}" in text
+    assert "awful" in text.split("Strongest phrases")[1] and "nan" not in text
+
+
+@pytest.mark.slow
+def test_mistakes_are_found_by_the_users_own_key(command, run, tmp_path):
+    run.reviews["train"].assign(id=lambda it: "r" + it.index.astype(str)).to_parquet(
+        tmp_path / "train.parquet"
+    )
+    output = command(
+        "train", tmp_path / "train.parquet", "--model", tmp_path / "model", "--key=id", *run.settings
+    )
+    assert run.hostile in words_of(Path(output.rpartition("Report: ")[2].strip()))
