@@ -68,7 +68,7 @@ def write_scores(scored: DataFrame, output: str, *, format: str, overwrite: bool
     """Spark moves the files into place, and adds `_SUCCESS`, only once every task has succeeded."""
     if format == "csv":
         scored = scored.select(*map(_csv_cell, scored.schema)).toDF(*_csv_header(scored.columns))
-    mode = "overwrite" if overwrite else "errorifexists"
+    mode = "overwrite" if overwrite else "error"
     if format != "table" and list_files(scored.sparkSession, literal(output)) == []:
         # An empty folder may be used. If a killed job left it, appending would commit that job's files too.
         abandoned = list_files(scored.sparkSession, f"{literal(output)}/_temporary") is not None

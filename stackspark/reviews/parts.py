@@ -133,7 +133,11 @@ def _family_layouts(spark: SparkSession, files: list[str], options: ReadOptions)
     if len(files) > MOST_SHARDS_OPENED:
         sample = _file_layouts(spark, files[:: len(files) // MOST_SHARDS_OPENED + 1], options)
         layouts = [layout for layout, _, _ in sample]
-        if layouts and layouts.count(layouts[0]) == len(layouts) and layouts[0].format != "parquet":
+        alike = bool(layouts) and layouts.count(layouts[0]) == len(layouts)
+        # Unless one job wrote them all, a table that was not opened may order its columns differently.
+        if alike and (
+            layouts[0].format == "jsonl" or (layouts[0].format != "parquet" and "/part-" in files[0])
+        ):
             size = sum(size for _, _, size in sample) * len(files) // len(sample)
             return [(layouts[0], [literal(file) for file in files], size)]
     return _file_layouts(spark, files, options)

@@ -47,7 +47,12 @@ def test_refused_on_opening(dump_of, save, name):
     assert "\n" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("name", AFTER_COUNTING)
+QUICK = ("all_null.jsonl", "unquoted.csv", "cut.jsonl.gz", "open_first.csv")
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in AFTER_COUNTING]
+)
 def test_refused_before_any_row_is_handed_over(dump_of, save, name):
     content, message = AFTER_COUNTING[name]
     with pytest.raises(InputError, match=message) as refusal:
