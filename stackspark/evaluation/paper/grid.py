@@ -67,7 +67,7 @@ def run_grid(
     if not runs:
         return {}
     largest_first = sorted(runs, key=lambda run: -run.size)
-    keys = _partition_keys(data_sets[0].reviews.sparkSession, len(runs))
+    keys = partition_keys(data_sets[0].reviews.sparkSession, len(runs))
     run_of_key = dict(zip(keys, largest_first, strict=True))
     classes = {data.name: len(data.counts) for data in data_sets}
 
@@ -102,7 +102,7 @@ def candidates(data: DataSet, run_of_key: dict[int, Run]) -> DataFrame:
         text_bytes(F.col("text")).alias("text"),
     )
     distinct = rows.where(F.size(keys) > 0).distinct()  # copies would leak across the splits
-    return distinct.select(F.explode(keys).cast("long").alias("key"), "id", "y", "text")
+    return distinct.select(F.explode(keys.cast("array<long>")).alias("key"), "id", "y", "text")
 
 
 def balanced_sample(table: pa.Table, run: Run, classes: int) -> Sample:
@@ -120,7 +120,7 @@ def balanced_sample(table: pa.Table, run: Run, classes: int) -> Sample:
     return Sample(texts, y[chosen].astype(np.int64), classes, run.seed)
 
 
-def _partition_keys(spark: SparkSession, partitions: int) -> list[int]:
+def partition_keys(spark: SparkSession, partitions: int) -> list[int]:
     """A key that `repartition` sends to each partition in turn. Keys 0, 1, 2... would often share one."""
     tried = spark.range(50 * partitions, numPartitions=1)
     found = tried.groupBy(F.pmod(F.hash("id"), F.lit(partitions))).agg(F.min("id")).collect()

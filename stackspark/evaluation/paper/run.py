@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from stackspark.evaluation.paper import studies
-from stackspark.evaluation.paper.bench import joined
+from stackspark.evaluation.paper.bench import Bench, joined
 from stackspark.evaluation.paper.procedures import (
     Record,
     judge_as_paper,
@@ -14,9 +16,12 @@ from stackspark.evaluation.paper.procedures import (
 )
 from stackspark.evaluation.paper.sample import Sample
 from stackspark.settings import Settings
-from stackspark.text.vectoriser import Tokeniser
+from stackspark.text.vectoriser import Tokeniser, Vectoriser
+from stackspark.text.vocabulary import HashedTerms
 
 Findings = dict[str, list[Record]]  # by table
+
+_WARM_UP_ROWS = 60
 
 
 class Preset(NamedTuple):
@@ -35,6 +40,8 @@ class Experiment:
     def run(self, sample: Sample) -> Findings:
         paper = self.paper.seeded(sample.seed)
         split = sample.split(paper.settings.meta.holdout)
+        if self.default:
+            _warm_up(sample, *paper)
         theirs = train_as_paper(sample, split, *paper)
         terms = sum(vocabulary.width for vocabulary in theirs.vectoriser.vocabularies.values())
         findings = {"scores": list(judge_as_paper(theirs)), "vocabulary": [{"terms": terms}]}
@@ -55,3 +62,10 @@ class Experiment:
             ]
         findings["features"] = list(studies.term_limits(sample, split, ours.vectoriser, default.settings))
         return findings
+
+
+def _warm_up(sample: Sample, tokeniser: Tokeniser, settings: Settings) -> None:
+    """A process's first fit loads libraries, which must not count as a learner's cost."""
+    rows = np.arange(_WARM_UP_ROWS)
+    words = Vectoriser(tokeniser, dict.fromkeys(settings.views, HashedTerms(_WARM_UP_ROWS)))
+    Bench.fit(sample.batches(rows, words), sample.classes, settings)

@@ -14,13 +14,11 @@ from stackspark.learners.scores import per_class
 from stackspark.model.contest import PARTS, MetaRows
 from stackspark.model.meta_features import meta_inputs, meta_matrix
 from stackspark.settings import Settings
-from stackspark.settings.learners import LdaSettings
+from stackspark.settings.schema import enabled
 from stackspark.text.vectoriser import Vectoriser
 from stackspark.text.vocabulary import CountedTerms
 
 TERM_LIMITS = (100, 1_000, 10_000, 100_000)
-# One meta learner for every stack, so that only the base level varies; and this one has a closed form.
-_COMBINER = LdaSettings(kind="lda")
 
 
 def learner_subsets(rows: MetaRows, settings: Settings) -> Iterator[Record]:
@@ -70,9 +68,11 @@ def term_limits(sample: Sample, split: Split, vectoriser: Vectoriser, settings: 
 
 
 def _stacked_accuracy(rows: MetaRows, learners: Sequence[str], settings: Settings) -> float:
+    """The preset's simplest meta learner combines every stack, so that only the base level varies."""
+    combiner = next(iter(enabled(settings.meta.learners).values()))
     x = meta_matrix(rows.features, meta_inputs(rows.features, learners, settings.meta.features))
     scores, parts = np.empty((len(rows.y), rows.classes)), rows.parts
     for inside in (parts == part for part in range(PARTS)):
-        fitted = fit_learner(x[~inside], rows.y[~inside], rows.classes, _COMBINER, settings.seed)
+        fitted = fit_learner(x[~inside], rows.y[~inside], rows.classes, combiner, settings.seed)
         scores[inside] = fitted.scores(x[inside])
     return accuracy(scores, rows)
