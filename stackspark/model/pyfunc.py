@@ -35,4 +35,7 @@ class ServedModel:
 
 
 def _load_pyfunc(path: str) -> ServedModel:
-    return ServedModel(load(path))
+    predictor = load(path)
+    # MLflow's copy of the code has no compiled kernels, and the first request should not wait for them.
+    predictor.explain("Warm up", {name: [0.0] for name in predictor.stack.outside_columns})
+    return ServedModel(predictor)

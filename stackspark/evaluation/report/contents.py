@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stackspark.evaluation.measure import Totals, figures
 from stackspark.evaluation.page import render
 from stackspark.evaluation.report import comparisons
 from stackspark.evaluation.report.charts import draw_panels
 from stackspark.evaluation.report.counts import Mistake
-from stackspark.evaluation.report.phrases import LEAST_REVIEWS, strongest_phrases
+from stackspark.evaluation.report.phrases import LEAST_REVIEWS, average_outside, strongest_phrases
 from stackspark.metrics import METRICS
 from stackspark.model.meta_table import from_table
 from stackspark.model.predictor import Predictor
@@ -82,7 +80,7 @@ def _entry(name: str, figures: dict[str, Any], prefix: str, rows: int) -> Entry:
 
 
 def _misleading(predictor: Predictor, mistakes: Sequence[Mistake]) -> list[list[str]]:
-    unknown = dict.fromkeys(predictor.stack.outside_columns, np.full(len(mistakes), np.nan))
+    unknown = average_outside(predictor, len(mistakes))
     found = []
     for mistake, why in zip(mistakes, predictor.explain([it.text for it in mistakes], unknown), strict=True):
         phrases = why.phrases if why and why.label == predictor.labels[mistake.predicted] else []

@@ -1,6 +1,6 @@
 """The strongest phrases for each class. A model keeps only hashes, so sample reviews supply the names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from stackspark.model.explain_phrases import evidence_for, word_evidence
 from stackspark.model.predictor import Predictor
+from stackspark.sparse import SparseRows, count_columns
 from stackspark.text import counting
 from stackspark.text.characters import spell
 from stackspark.text.ngrams import KEY_MASK, LOW_MASK
@@ -15,7 +16,7 @@ from stackspark.text.vocabulary import UNKNOWN, CountedTerms
 
 LEAST_REVIEWS = 3  # a rarer phrase may be an accident, or belong to one writer
 _SHOWN = 12
-_CANDIDATES, _CANDIDATES_TO_SCORE = 30_000, 3_000
+_CANDIDATES = 30_000
 
 
 class StrongPhrase(NamedTuple):
@@ -24,49 +25,62 @@ class StrongPhrase(NamedTuple):
 
 
 def strongest_phrases(predictor: Predictor, texts: Sequence[str]) -> list[list[StrongPhrase]]:
-    """By the linear learners' weights; without such a learner, by the stack's verdict on the phrase alone."""
-    tokeniser, evidence = predictor.vectoriser.tokeniser, word_evidence(predictor.stack)
+    tokeniser = predictor.vectoriser.tokeniser
     tokens, (shortest, longest) = tokeniser.tokens(texts), tokeniser.settings.words.ngrams
-    grams = tokeniser.grams(tokens, "words")
-    limit = _CANDIDATES if evidence else _CANDIDATES_TO_SCORE
-    common = counting.most_common(counting.tally(grams), LEAST_REVIEWS, limit)
-    keys = common & KEY_MASK
-    if not len(keys):
+    grams, text = tokeniser.grams(tokens, "words"), spell(tokens.text)
+    common = counting.most_common(counting.tally(grams), LEAST_REVIEWS, _CANDIDATES)
+    if not len(keys := common & KEY_MASK):
         return [[] for _ in predictor.labels]
-    candidate_of_gram, example = CountedTerms(keys).columns(grams.keys), np.zeros(len(keys), np.int64)
-    occurrences = np.flatnonzero(candidate_of_gram != UNKNOWN)
-    example[candidate_of_gram[occurrences]] = occurrences
-    first, extra = np.divmod(example, longest - shortest + 1)
-    text, spans = (
-        spell(tokens.text),
-        zip(tokens.starts[first], tokens.ends[first + shortest + extra - 1], strict=True),
-    )
-    names = [" ".join(text[start:end].split()) for start, end in spans]
-    if evidence:
-        columns = predictor.vectoriser.vocabularies["words"].columns(keys)
-        strengths = [
-            np.sum([_scaled(evidence_for(it, label, columns)) for it in evidence], axis=0)
-            for label in range(len(predictor.labels))
-        ]
+    candidates, example = CountedTerms(keys).columns(grams.keys), np.zeros(len(keys), np.int64)
+    occurrences = np.flatnonzero(candidates != UNKNOWN)
+    example[candidates[occurrences]] = occurrences
+
+    def words(candidate: int) -> tuple[str, set[str]]:
+        first, extra = divmod(example[candidate], longest - shortest + 1)
+        starts, ends = (it[first : first + shortest + extra] for it in (tokens.starts, tokens.ends))
+        name = " ".join(text[starts[0] : ends[-1]].split()).strip(". ")
+        return name, {text[start:end] for start, end in zip(starts, ends, strict=True)} - {"."}
+
+    if word_evidence(predictor.stack):
+        pulls = _linear_pulls(predictor, keys)
     else:
-        unknown = dict.fromkeys(predictor.stack.outside_columns, np.full(len(names), np.nan))
-        probabilities = np.nan_to_num(predictor.probabilities(names, unknown))
-        strengths = list((probabilities - np.median(probabilities, axis=0)).T)
+        pulls = _observed_pulls(predictor, texts, count_columns(candidates, grams.offsets, len(keys)))
     # Pull alone would put rare turns of phrase ahead of the words that do most of the work.
-    return [_distinct(names, it * np.log(common & LOW_MASK)) for it in strengths]
+    return [_distinct(words, it * np.log(common & LOW_MASK)) for it in pulls]
 
 
-def _scaled(weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    return weights / (np.abs(weights).max() or 1)
+def _linear_pulls(predictor: Predictor, keys: NDArray[np.uint64]) -> list[NDArray]:
+    """By class: the linear learners' weights, with an equal say for each learner."""
+    columns, pulls = predictor.vectoriser.vocabularies["words"].columns(keys), []
+    for label in range(len(predictor.labels)):
+        weights = [evidence_for(it, label, columns) for it in word_evidence(predictor.stack)]
+        pulls.append(np.sum([it / (np.abs(it).max() or 1) for it in weights], axis=0))
+    return pulls
 
 
-def _distinct(names: list[str], strengths: NDArray[np.float64]) -> list[StrongPhrase]:
-    """After "worst", there is no news in "the worst"."""
+def _observed_pulls(predictor: Predictor, texts: Sequence[str], holding: SparseRows) -> list[NDArray]:
+    """By class: how much likelier the stack finds it in the reviews that hold the phrase."""
+    probabilities = np.nan_to_num(predictor.probabilities(texts, average_outside(predictor, len(texts))))
+    lifts = np.repeat(probabilities - probabilities.mean(axis=0), np.diff(holding.offsets), axis=0)
+    return [np.bincount(holding.columns, it) / np.bincount(holding.columns) for it in lifts.T]
+
+
+def average_outside(predictor: Predictor, rows: int) -> dict[str, NDArray[np.float64]]:
+    """Outside scores that leave the answer to the text: a missing one counts as average."""
+    return {name: np.full(rows, np.nan) for name in predictor.stack.outside_columns}
+
+
+def _distinct(
+    words: Callable[[int], tuple[str, set[str]]], strengths: NDArray[np.float64]
+) -> list[StrongPhrase]:
+    """After "worst", there is no news in "the worst". Nor is the seam of two sentences a phrase."""
     chosen: list[StrongPhrase] = []
-    for at in np.argsort(-strengths, kind="stable"):
-        if len(chosen) == _SHOWN or strengths[at] <= 0:
+    said: list[set[str]] = []
+    for candidate in np.argsort(-strengths, kind="stable"):
+        if len(chosen) == _SHOWN or strengths[candidate] <= 0:
             break
-        name = names[at].strip(". ")
-        if name and not any(name in it.text or it.text in name for it in chosen):
-            chosen.append(StrongPhrase(name, float(strengths[at] / strengths.max())))
+        name, own = words(candidate)
+        if own and ". " not in name and not any(own <= it or it <= own for it in said):
+            chosen.append(StrongPhrase(name, float(strengths[candidate] / strengths.max())))
+            said.append(own)
     return chosen
