@@ -18,7 +18,7 @@ class Outcomes:
 
     @classmethod
     def of(cls, scores: NDArray[np.float64], y: NDArray, predicted: NDArray | None = None) -> "Outcomes":
-        """`scores` are rows x classes, on a log-probability scale. By default the highest is the prediction."""
+        """`scores` are rows x classes, on a log-probability scale. By default the highest is predicted."""
         classes = scores.shape[1]
         confusion = confusion_matrix(y, scores.argmax(axis=1) if predicted is None else predicted, classes)
         histograms = []

@@ -37,6 +37,9 @@ def shared_data():
 def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
+    if "SPARK_REMOTE" in os.environ:
+        yield SparkSession.builder.getOrCreate()
+        return
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     session = (

@@ -5,7 +5,15 @@ import random
 import pandas as pd
 
 PHRASES = {
-    "negative": ["awful", "a waste of money", "not good", "broke at once", "very dull", "I regret it", "poor"],
+    "negative": [
+        "awful",
+        "a waste of money",
+        "not good",
+        "broke at once",
+        "very dull",
+        "I regret it",
+        "poor",
+    ],
     "neutral": ["average", "so so", "nothing special", "merely adequate", "middling", "fair enough", "plain"],
     "positive": ["superb", "well worth it", "not bad", "works nicely", "very sturdy", "I love it", "great"],
 }

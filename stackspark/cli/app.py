@@ -167,7 +167,7 @@ def main(command: str | None = None) -> None:
         from stackspark.cli.session import separate_standard_error
 
         separate_standard_error()
-    log.addHandler(logging.StreamHandler())
+    log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     try:
         app([command, *sys.argv[1:]] if command else None, prog_name="stackspark")

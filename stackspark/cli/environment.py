@@ -77,7 +77,8 @@ def check_workers(spark: SparkSession) -> list[dict[str, str]]:
             r"Cannot run program [^\n]*|Python in worker has different version[^\n]*?driver[^,]*", str(error)
         )
         raise SetupError(
-            f"Python does not start on the workers ({cause[0] if cause else first_line(error)}); {_WORKER_REMEDY}"
+            f"Python does not start on the workers ({cause[0] if cause else first_line(error)}); "
+            f"{_WORKER_REMEDY}"
         ) from error
     by_host = {row[0]["host"]: row[0] for row in rows}
     return [

@@ -44,6 +44,5 @@ def print_leaderboard(to: Console, title: str, board: dict[str, Any], prefix: st
         table.add_row(name, *cells, style="bold" if name == "stack" else None)
     to.print(table)
     if (share := board["stack"].get(f"{prefix}unsure_share")) is not None:
-        to.print(
-            f"Unsure of {share:.1%}, and right on {board['stack'][f'{prefix}accuracy_when_sure']:.2%} of the rest."
-        )
+        accuracy = board["stack"][f"{prefix}accuracy_when_sure"]
+        to.print(f"Unsure of {share:.1%}, and right on {accuracy:.2%} of the rest.")

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 
 import pandas as pd
-from pyspark.sql import Column, DataFrame, Observation
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
 from stackspark.cli.session import spark_session
-from stackspark.errors import SettingsError
+from stackspark.errors import OutputError, SettingsError
 from stackspark.model.decision import UNSURE_LABEL
 from stackspark.model.predictor import Predictor
 from stackspark.progress import log
@@ -19,6 +19,7 @@ from stackspark.reviews.output import check_output, score_columns, write_scores
 from stackspark.reviews.stream import open_stream
 from stackspark.spark.columns import column, number_column
 from stackspark.spark.distribute import gathered
+from stackspark.spark.folders import open_folder
 from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.spark.sources import as_reviews, text_bytes
 
@@ -42,11 +43,15 @@ class Job:
     def load_model(self) -> SentimentStackModel:
         return SentimentStackModel.read().trustPickle(self.trust_pickle).load(self.model)
 
+    def check_output(self, spark: SparkSession, overwrite: bool) -> None:
+        needed = [*self.inputs, self.model]
+        check_output(spark, self.output, needed, format=self.output_format, overwrite=overwrite)
+
 
 def run(job: Job, overwrite: bool) -> None:
     with spark_session() as spark:
-        check_output(spark, job.output, job.inputs, format=job.output_format, overwrite=overwrite)
         model = job.load_model()
+        job.check_output(spark, overwrite)
         with open_dump(spark, job.inputs, job.options, labelled=False) as dump:
             accounting = dump.accounting()
             _warn_if_unfamiliar(model, dump.records.select(text_bytes(dump.text)))
@@ -72,12 +77,18 @@ def follow(job: Job, checkpoint: str | None, once: bool) -> None:
     if len(job.inputs) > 1 or job.output_format not in ("parquet", "jsonl"):
         raise SettingsError("--stream follows one folder, and writes parquet or jsonl")
     with spark_session() as spark:
-        check_output(spark, job.output, job.inputs, format=job.output_format, overwrite=True)
-        scored, _ = _with_answers(job, job.load_model(), *open_stream(spark, job.inputs[0], job.options))
-        writer = scored.writeStream.format(job.output_format.removesuffix("l")).option(
-            "ignoreNullFields", False
+        model, checkpoint = job.load_model(), checkpoint or f"{job.output}/_checkpoint"
+        job.check_output(spark, overwrite=True)
+        # A new stream would hide earlier files from Spark's readers, or skip batches that it took for done.
+        if open_folder(spark, job.output).files() and not open_folder(spark, f"{checkpoint}/offsets").files():
+            raise OutputError(
+                f"{job.output} has files from another run; give its --checkpoint, or a new --output"
+            )
+        scored, _ = _with_answers(job, model, *open_stream(spark, job.inputs[0], job.options))
+        sink = "json" if job.output_format == "jsonl" else job.output_format
+        writer = scored.writeStream.format(sink).options(
+            checkpointLocation=checkpoint, ignoreNullFields=False
         )
-        writer = writer.option("checkpointLocation", checkpoint or f"{job.output}/_checkpoint")
         query = (writer.trigger(availableNow=True) if once else writer).start(job.output)
         log.info("Following %s", job.inputs[0])
         query.awaitTermination()

@@ -57,13 +57,14 @@ def _start_locally(builder: SparkSession.Builder, log_file: Path) -> SparkSessio
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
-        "spark.python.daemon.module": "stackspark.spark.daemon",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         # Keep freed memory in the workers: asking the system for fresh pages costs more than the work.
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": _WORKER_ALLOCATOR,
         "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": _WORKER_ALLOCATOR,
     }
+    if sys.platform == "linux":  # elsewhere it is not safe to fork with these libraries loaded
+        settings["spark.python.daemon.module"] = "stackspark.spark.daemon"
     with _standard_error_to(log_file):  # the JVM inherits it, and the workers print through the JVM
         return builder.config(map=dict(settings)).getOrCreate()
 

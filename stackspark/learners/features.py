@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from stackspark.kernels import kernel
 from stackspark.learners.scores import Classes, dense_input
 from stackspark.settings.learners import LearnerSettings
+from stackspark.settings.text import TermSettings
 from stackspark.sparse import Matrix, SparseRows, multiply, row_of, to_dense, to_scipy
 from stackspark.stored import stored
 
@@ -22,11 +23,12 @@ class Input(NamedTuple):
     view: str
     features: str
     width: int
+    min_ratio: float
 
     @classmethod
-    def of(cls, settings: LearnerSettings, view: str) -> "Input":
-        is_narrowed = settings.features in ("strongest", "projected")
-        return cls(view, settings.features, settings.width if is_narrowed else 0)
+    def of(cls, learner: LearnerSettings, view: str, terms: TermSettings) -> "Input":
+        width = learner.width if learner.features in ("strongest", "projected") else 0
+        return cls(view, learner.features, width, terms.min_ratio if learner.features == "weighted" else 0)
 
     @property
     def name(self) -> str:
@@ -65,10 +67,10 @@ class Standardised:
 class Weighted:
     """Each term that is present has its weight, however often it occurs; then rows have unit length."""
 
-    weights: NDArray[np.float32]
+    weights: NDArray[np.float32]  # a term of weight 0 is left out
 
     def apply(self, counts: SparseRows) -> SparseRows:
-        return counts._replace(values=_unit_weights(counts, self.weights))
+        return SparseRows(*_unit_weights(counts, self.weights), counts.width)
 
 
 @stored
@@ -98,7 +100,7 @@ class Projected:
 
 
 def term_statistics(counts: SparseRows, y: Classes, classes: int) -> NDArray[np.int64]:
-    """Classes x terms: the rows that hold each term; a last column counts all rows. They add up over batches."""
+    """Classes x terms: the rows that hold each term. A last column counts all rows."""
     statistics = np.zeros((classes, counts.width + 1), np.int64)
     add_term_statistics(statistics, counts, y)
     return statistics
@@ -113,11 +115,11 @@ def fit_shaper(shape: Input, statistics: NDArray[np.int64], sample: SparseRows, 
     statistics = statistics[statistics[:, -1] > 0]
     holding, rows = statistics[:, :-1], statistics[:, -1:]
     if shape.features == "weighted":
-        return Weighted(_term_weights(holding, rows))
+        return Weighted(_term_weights(holding, rows, shape.min_ratio))
     if shape.features == "strongest":
         return _strongest(holding, rows, shape.width)
     selected = _strongest(holding, rows, _PROJECTED_TERMS)
-    weighted = Weighted(_term_weights(holding, rows)[selected.new_columns >= 0])
+    weighted = Weighted(_term_weights(holding, rows, 0)[selected.new_columns >= 0])
     return Projected(
         selected, weighted, _components(weighted.apply(selected.apply(sample)), shape.width, seed)
     )
@@ -130,13 +132,13 @@ def _holds_measurements(sample: SparseRows) -> bool:
     return bool((sample.values < 0).any() or (is_full and sample.values.std() > 0))
 
 
-def _term_weights(holding: NDArray, rows: NDArray) -> NDArray[np.float32]:
+def _term_weights(holding: NDArray, rows: NDArray, min_ratio: float) -> NDArray[np.float32]:
     """sqrt(naive Bayes log-count ratio x idf): high for a term that is both telling and uncommon."""
     smoothed = holding + 1.0
     log_shares = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
     ratio, reviews = np.ptp(log_shares, axis=0), holding.sum(axis=0)
     idf = np.log((1 + rows.sum()) / (1 + reviews)) + 1
-    return (np.sqrt(ratio * idf) * (reviews > 0)).astype(np.float32)
+    return (np.sqrt(ratio * idf) * ((reviews > 0) & (ratio >= min_ratio))).astype(np.float32)
 
 
 def _strongest(holding: NDArray, rows: NDArray, width: int) -> Selected:
@@ -165,18 +167,22 @@ def add_term_statistics(statistics: NDArray[np.int64], counts: SparseRows, y: Cl
 
 
 @kernel
-def _unit_weights(counts: SparseRows, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    values = np.empty(len(counts.columns), np.float32)
-    for row in range(len(counts.offsets) - 1):
-        columns, out = row_of(counts, row)[0], values[counts.offsets[row] :]
-        squares = 1e-12
-        for at in range(len(columns)):
-            out[at] = weights[columns[at]]
-            squares += np.float64(out[at]) ** 2
+def _unit_weights(counts: SparseRows, weights: NDArray[np.float32]) -> tuple[NDArray, NDArray, NDArray]:
+    offsets, size = np.zeros_like(counts.offsets), np.uint64(0)
+    kept_columns, values = np.empty_like(counts.columns), np.empty_like(counts.values)
+    for row in range(len(offsets) - 1):
+        for column in row_of(counts, row)[0]:
+            weight = weights[column]
+            kept_columns[size], values[size] = column, weight
+            size += np.uint64(weight > 0)
+        offsets[row + 1] = size
+        own, squares = values[offsets[row] : offsets[row + 1]], 1e-12
+        for at in range(len(own)):
+            squares += np.float64(own[at]) ** 2
         scale = np.float32(1 / np.sqrt(squares))
-        for at in range(len(columns)):
-            out[at] *= scale
-    return values
+        for at in range(len(own)):
+            own[at] *= scale
+    return offsets, kept_columns[:size], values[:size]
 
 
 @kernel

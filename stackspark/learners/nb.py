@@ -34,12 +34,12 @@ class Gaussian:
         return log_softmax(joint)
 
 
-def is_multinomial(x: Matrix, settings: NbSettings) -> bool:
-    return settings.distribution == "multinomial" and isinstance(x, SparseRows)
+def is_multinomial(is_sparse: bool, settings: NbSettings) -> bool:
+    return settings.distribution == "multinomial" and is_sparse
 
 
 def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaussian:
-    if is_multinomial(x, settings):
+    if is_multinomial(isinstance(x, SparseRows), settings):
         from sklearn.naive_bayes import MultinomialNB
 
         model = MultinomialNB(alpha=settings.smoothing).fit(to_scipy(x), y)

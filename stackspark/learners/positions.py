@@ -12,7 +12,7 @@ _WINDOW = 15  # tokens
 
 @kernel
 def evidence_by_place(order: OrderedTerms, term_evidence: NDArray[np.float32]) -> NDArray[np.float64]:
-    """PLACES x rows x contrasts. `term_evidence` is contrasts x (1 + terms), with 0 first for unknown terms."""
+    """PLACES x rows x contrasts. `term_evidence` is contrasts x (1 + terms), first 0 for an unknown one."""
     result = np.zeros((len(PLACES), len(order.offsets) - 1, len(term_evidence)))
     for row in range(len(order.offsets) - 1):
         tokens = order.columns[order.offsets[row] : order.offsets[row + 1]]

@@ -36,7 +36,7 @@ def plan_branches(settings: Settings, available_views: Sequence[str]) -> list[Br
     plans: dict[Input, dict[str, LearnerSettings]] = {}
     for name, learner in settings.base_learners.items():
         for view in [view for view in learner.views if view in available_views] or available_views[:1]:
-            plans.setdefault(Input.of(learner, view), {})[name] = learner
+            plans.setdefault(Input.of(learner, view, settings.text.terms(view)), {})[name] = learner
     return [BranchPlan(*plan) for plan in plans.items()]
 
 

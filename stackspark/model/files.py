@@ -42,11 +42,12 @@ class Saved:
 
 def check_destination(folder: Folder, overwrite: bool) -> None:
     files = folder.files()
-    if not all(_GENERATION.match(name) or name.split("/")[0] == SPARK_METADATA for name in files):
-        if not _complete_generations(files):
-            raise OutputError(f"{folder.path} exists and is not a model; choose a new or empty folder")
-    if _complete_generations(files) and not overwrite:
-        raise OutputError(f"{folder.path} already holds a model; use --overwrite, or write().overwrite()")
+    if _complete_generations(files):
+        if not overwrite:
+            raise OutputError(f"{folder.path} already holds a model; use --overwrite, or write().overwrite()")
+    elif not all(_GENERATION.match(name) for name in files):  # what an interrupted save left may go
+        raise OutputError(f"{folder.path} exists and is not a model; choose a new or empty folder")
+    folder.check_writable()
 
 
 def save(folder: Folder, content: object, attachments: Mapping[str, str | pa.Table]) -> str:
@@ -64,10 +65,6 @@ def save(folder: Folder, content: object, attachments: Mapping[str, str | pa.Tab
     for number in _with_content(folder.files()) & old:
         folder.clear(_generation(number))
     return generation
-
-
-def is_complete(folder: Folder) -> bool:
-    return bool(_complete_generations(folder.files()))
 
 
 def read(folder: Folder) -> Saved:
@@ -97,7 +94,7 @@ def read(folder: Folder) -> Saved:
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
         cause = first_line(error)
         raise ModelError(
-            f"the model at {folder.path} is damaged at {generation}/{item} ({cause}); restore it or train again"
+            f"the model at {folder.path} is damaged at {generation}/{item} ({cause}); get it again"
         ) from None
     try:
         return Saved(unpack(tree, blob), folder, generation)

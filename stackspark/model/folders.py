@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from stackspark.errors import OutputError
+
 
 class Folder(Protocol):
     """An item is a file, or a folder of part files where Spark wrote it."""
@@ -18,6 +20,9 @@ class Folder(Protocol):
 
     def files(self) -> list[str]:
         """Every file at any depth, relative to the folder; none if it does not exist."""
+
+    def check_writable(self) -> None:
+        """Raise OutputError if it is plain, without writing, that writing would fail."""
 
     def read_text(self, name: str) -> str: ...
     def read_table(self, name: str) -> pa.Table: ...
@@ -40,6 +45,12 @@ class ArrowFolder:
 
     def files(self) -> list[str]:
         return [PurePosixPath(path).relative_to(self._root).as_posix() for path in self._files_of("")]
+
+    def check_writable(self) -> None:
+        if isinstance(self._system, fs.LocalFileSystem):
+            nearest = next(it for it in [Path(self._root), *Path(self._root).parents] if it.exists())
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+                raise OutputError(f"{self.path} cannot be written: {nearest} is not a writable folder")
 
     def read_text(self, name: str) -> str:
         return b"".join(self._system.open_input_file(part).read() for part in self._parts(name)).decode()

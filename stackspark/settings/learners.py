@@ -86,7 +86,7 @@ class SvmSettings(LearnerSettings):
     features: Features = "weighted"
     kernel: Literal["linear", "rbf"] = "linear"
     cost: PositiveFloat = 0.7
-    iterations: PositiveInt = 30
+    iterations: PositiveInt = 20
 
     @property
     def is_linear(self) -> bool:

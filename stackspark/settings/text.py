@@ -20,6 +20,7 @@ class TermSettings(Section):
     max_terms: int = Field(ge=1, le=16_000_000)  # a column must fit in the low bits of a key
     min_reviews: PositiveInt
     sparsity: float = Field(gt=0, le=1)
+    min_ratio: float = Field(ge=0)
 
     @model_validator(mode="after")
     def _shortest_comes_first(self) -> Self:

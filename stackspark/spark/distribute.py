@@ -44,7 +44,7 @@ def shuffled(
 
 
 def summed(frame: DataFrame, partitions: int, work: Callable[[Batches], Iterable[dict[Any, Any]]]) -> dict:
-    """Add up, key by key, what `work` yields. The sum is a tree, so the driver's share stays the same size."""
+    """Add up, key by key, what `work` yields. The sum is a tree, so the driver's share is bounded."""
     messages = _send(frame, lambda batches: [(_partition(), _add(work(batches)))])
     while partitions > _FAN_IN:
         partitions = math.ceil(partitions / _FAN_IN)

@@ -59,6 +59,9 @@ class SparkFolder:
         name = f"/{self.path.rpartition('/')[2]}/"
         return sorted(unquote(urlsplit(uri).path).rpartition(name)[2] for uri in uris)
 
+    def check_writable(self) -> None:
+        """Only a write would tell, and Spark could not take that back."""
+
     def read_text(self, name: str) -> str:
         with _as_os_error():
             return "".join(

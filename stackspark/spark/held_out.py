@@ -44,7 +44,7 @@ def labelled_batches(source: Source, table: pa.Table, views: Sequence[str]) -> I
 def assemble(
     branches: Sequence[Sequence[HeldOut]], learners: Sequence[str], classes: int
 ) -> tuple[MetaRows, pa.ChunkedArray]:
-    """Put each branch's pieces into one fixed order, and the branches side by side. Also gives the row keys."""
+    """Put each branch's pieces in one fixed order, and the branches side by side. Also gives row keys."""
     evidence: Evidence = {}
     for pieces in branches:
         require_enough(sum(len(piece.identity["y"]) for piece in pieces))

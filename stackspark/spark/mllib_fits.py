@@ -1,5 +1,6 @@
 """Fit a learner on all the rows across the cluster, and export it as our own arrays."""
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,12 +15,13 @@ from pyspark.ml.classification import (
     MultilayerPerceptronClassifier,
     NaiveBayes,
 )
-from pyspark.ml.linalg import DenseVector, VectorUDT
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
 
-from stackspark.learners import lda, rpart
+from stackspark.learners import lda, nb, rpart
 from stackspark.learners.custom import make_estimator
 from stackspark.learners.scores import Classes, Linear, Scorer, require_narrow
 from stackspark.learners.tree import Tree
@@ -35,6 +37,7 @@ from stackspark.sparse import Matrix, SparseRows
 
 _EXAMPLE = StructType([StructField("label", DoubleType()), StructField("features", VectorUDT())])
 _BALLAST = 1e6
+_GRADIENTS_PER_TASK = 16  # the most that one task, or the driver, adds up
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def make_examples(rows: Rows, source: Source, branch: Branch, terms: int, class_
 
 
 def fit_nb(examples: Examples, settings: kinds.NbSettings, seed: int) -> Scorer:
-    is_multinomial = settings.distribution == "multinomial" and examples.is_sparse
+    is_multinomial = nb.is_multinomial(examples.is_sparse, settings)
     if not is_multinomial:
         require_narrow(examples.width, "Gaussian nb")
     model_type = "multinomial" if is_multinomial else "gaussian"
@@ -91,7 +94,12 @@ def fit_nb(examples: Examples, settings: kinds.NbSettings, seed: int) -> Scorer:
 
 def fit_svm(examples: Examples, settings: kinds.SvmSettings, seed: int) -> Linear:
     # MLlib has the plain hinge, which needs about twice the cost of the squared one that tasks use.
-    machine = LinearSVC(regParam=1 / (2 * settings.cost * examples.rows), **_descent(settings.iterations))
+    machine = LinearSVC(
+        regParam=1 / (2 * settings.cost * examples.rows), **_descent(examples, settings.iterations)
+    )
+    # With an intercept, the solver stalls for ten iterations at "always the commonest class". Frequent terms
+    # do that job anyway.
+    machine.setFitIntercept(not examples.is_sparse)
     frame = _with_ballast(examples)
 
     def against_the_rest(label: int) -> Any:
@@ -104,7 +112,7 @@ def fit_svm(examples: Examples, settings: kinds.SvmSettings, seed: int) -> Linea
 
 def fit_logistic(examples: Examples, settings: kinds.LogisticSettings, seed: int) -> Linear:
     regression = LogisticRegression(
-        regParam=1 / (settings.cost * examples.rows), **_descent(settings.iterations)
+        regParam=1 / (settings.cost * examples.rows), **_descent(examples, settings.iterations)
     )
     return export.logistic_regression(regression.fit(_with_ballast(examples)))
 
@@ -146,8 +154,9 @@ def _counted(scorer: Any, examples: Examples) -> Any:
     return scorer.with_leaf_counts(examples.total(scorer.leaf_counts)) if isinstance(scorer, Tree) else scorer
 
 
-def _descent(iterations: int) -> dict[str, Any]:
-    return {"maxIter": iterations, "standardization": False, "weightCol": "weight"}
+def _descent(examples: Examples, iterations: int) -> dict[str, Any]:
+    depth = max(2, math.ceil(math.log(examples.partitions, _GRADIENTS_PER_TASK)))
+    return {"maxIter": iterations, "aggregationDepth": depth, "standardization": False, "weightCol": "weight"}
 
 
 def _with_ballast(examples: Examples) -> DataFrame:
@@ -157,9 +166,11 @@ def _with_ballast(examples: Examples) -> DataFrame:
     takes hundreds of iterations to undo. This row gives every feature a deviation of about 1, while its
     own pull on the gradient is 1 / _BALLAST.
     """
-    ballast = [(0.0, DenseVector(np.full(examples.width, _BALLAST)), examples.rows / _BALLAST**2)]
-    schema = StructType([*_EXAMPLE.fields, StructField("weight", DoubleType())])
-    row = examples.frame.sparkSession.createDataFrame(ballast, schema).coalesce(1)
+    # Made from a column, since a constant would be sent with every task.
+    huge = F.array_repeat(F.col("id") + _BALLAST, examples.width)
+    row = examples.frame.sparkSession.range(1, numPartitions=1).select(
+        F.lit(0.0), array_to_vector(huge), F.lit(examples.rows / _BALLAST**2)
+    )
     return examples.frame.withColumn("weight", F.lit(1.0)).union(row)
 
 

@@ -32,7 +32,7 @@ class _SentimentParams(StackParams):
 class SentimentStack(
     Estimator["SentimentStackModel"], _SentimentParams, DefaultParamsReadable, DefaultParamsWritable
 ):
-    """ReviewVectoriser and StackingClassifier, fused so that views never cross into the JVM unless MLlib needs them.
+    """ReviewVectoriser and StackingClassifier, fused so that views reach the JVM only for MLlib.
 
     >>> model = SentimentStack(textCol="text", labelCol="label", settings={"seed": 1}).fit(reviews)
     """

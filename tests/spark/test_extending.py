@@ -45,7 +45,7 @@ def test_an_mllib_learner_joins_and_needs_no_pickle(reviews, tmp_path):
 
 
 def test_a_learner_that_cannot_be_made_is_refused_before_any_work(reviews):
-    with pytest.raises(SettingsError, match="cannot make the learner no.such.Class"):
+    with pytest.raises(SettingsError, match=r"cannot make the learner no\.such\.Class"):
         SentimentStack(settings={"learners.mine": {"kind": "sklearn", "estimator": "no.such.Class"}}).fit(
             reviews
         )

@@ -69,7 +69,8 @@ from pyspark.ml import PipelineModel
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.master("local[1]").getOrCreate()
 frame = spark.sql("VALUES ('The lamp was awful, poor'), ('The tent was superb, great')").toDF("text")
-print(*(row.predictedLabel for row in PipelineModel.load({str(tmp_path / "pipeline")!r}).transform(frame).collect()))
+scored = PipelineModel.load({str(tmp_path / "pipeline")!r}).transform(frame)
+print(*(row.predictedLabel for row in scored.collect()))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["negative", "positive"]

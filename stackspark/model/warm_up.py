@@ -1,0 +1,29 @@
+"""Compile every kernel now, so that the first real job need not: `python -m stackspark.model.warm_up`."""
+
+import numpy as np
+
+from stackspark.model.base_training import Batch, fit_branch, plan_branches
+from stackspark.settings import load_settings
+from stackspark.text.vectoriser import Tokeniser, Vectoriser, counted_terms
+from stackspark.text.vocabulary import Vocabulary
+
+
+def warm_up() -> None:
+    settings = load_settings()
+    tokeniser = Tokeniser(settings.text)
+    texts = [f"review {row} is {('bad', 'fair', 'good')[row % 3]}" for row in range(90)]
+    tokeniser.fingerprints(texts)
+    tokeniser.tokens([text.split() for text in texts])
+    vocabularies: dict[str, Vocabulary] = {
+        view: counted_terms(tally, settings.text.terms(view), len(texts), view)
+        for view, tally in tokeniser.tally(texts, settings.views).items()
+    }
+    views = Vectoriser(tokeniser, vocabularies).views(texts)
+    for classes in (2, 3):
+        batch = Batch(views, np.minimum(np.arange(len(texts)) % 3, classes - 1))
+        for plan in plan_branches(settings, settings.views):
+            fit_branch(plan, [batch], classes, settings.seed).evidence(views)
+
+
+if __name__ == "__main__":
+    warm_up()

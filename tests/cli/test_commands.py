@@ -1,0 +1,161 @@
+"""The commands, run in this process on the tests' Spark session."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import stackspark
+from stackspark.cli.app import main
+from tests.corpus import make_reviews
+
+
+def command(*arguments):
+    """What the process would exit with: 0, or its message."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as ending:
+        patch.setattr(sys, "argv", ["stackspark", *map(str, arguments)])
+        main()
+    return ending.value.code
+
+
+def with_stars(rows, seed):
+    table = make_reviews(rows, ("negative", "neutral", "positive"), seed)
+    return table.assign(stars=table.pop("label").map({"negative": 1, "neutral": 3, "positive": 5}))
+
+
+@pytest.fixture(scope="module")
+def folder(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("commands")
+    with_stars(450, 0).to_csv(folder / "train.csv", index=False)
+    with_stars(150, 1).to_json(folder / "test.jsonl", orient="records", lines=True)
+    assert command("train", folder / "train.csv", "--model", folder / "model") == 0
+    return folder
+
+
+def test_train_reports_validation_and_test_figures_apart(folder, tmp_path, capsys):
+    arguments = ["--test", folder / "test.jsonl", "--classes", 3, "--set", "seed=5", "--json"]
+    assert command("train", folder / "train.csv", "--model", tmp_path, *arguments) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed.pop("report").endswith("report.html")
+    assert printed == json.loads(next(tmp_path.rglob("training.json")).read_text())
+    assert (printed["seed"], printed["accounting"]["kept"], printed["test_rows"]) == (5, 450, 150)
+    assert min(printed["stack"]["validation_accuracy"], printed["stack"]["test_accuracy"]) > 0.9
+    assert {"validation_accuracy", "test_accuracy", "engine", "rows"} <= set(printed["learners"]["ctree"])
+    assert command("evaluate", folder / "test.jsonl", "--model", tmp_path, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["accuracy"] == printed["stack"]["test_accuracy"]
+
+
+def test_evaluate_matches_other_spellings_of_the_labels(folder, tmp_path, capsys):
+    table = make_reviews(80, seed=3)
+    table.assign(label=table.label.str[:3].str.upper()).to_parquet(tmp_path / "test.parquet")
+    assert command("evaluate", tmp_path / "test.parquet", "--model", folder / "model", "--json") == 0
+    right = stackspark.load(folder / "model").predict(table.text) == table.label
+    assert json.loads(capsys.readouterr().out)["accuracy"] == pytest.approx(right.mean())
+
+
+def test_score_keeps_every_row_and_column(folder, tmp_path, capsys):
+    texts = ["The tent was superb. I love it", None, " ", "The lamp was awful. A waste of money"]
+    pd.DataFrame({"id": range(4), "Review": texts, "prediction": "mine"}).to_parquet(tmp_path / "new.parquet")
+    assert (
+        command("score", tmp_path / "new.parquet", "--model", folder / "model", "--output", tmp_path / "out")
+        == 0
+    )
+    assert "negative 1 (50.0%), positive 1 (50.0%)" in capsys.readouterr().out
+    scored = pd.read_parquet(tmp_path / "out").sort_values("id")
+    added = ["prediction_2", "confidence", "probability_negative", "probability_positive"]
+    assert list(scored) == ["id", "Review", "prediction", *added]
+    assert scored.prediction_2.tolist() == ["positive", None, None, "negative"]
+    expected = stackspark.load(folder / "model").predict_proba(texts)
+    assert scored[added[2:]].to_numpy() == pytest.approx(expected, nan_ok=True)
+    assert scored.confidence.to_numpy() == pytest.approx(expected.max(axis=1), nan_ok=True)
+
+
+def test_score_warns_only_of_unfamiliar_text(folder, tmp_path, capsys):
+    (tmp_path / "es.csv").write_text(
+        "text\nLa lámpara llegó rota y no la recomiendo.\nMe encanta esta tienda.\n"
+    )
+    for source, warned in ((folder / "test.jsonl", False), (tmp_path / "es.csv", True)):
+        assert (
+            command("score", source, "--model", folder / "model", "--output", tmp_path / "out", "--overwrite")
+            == 0
+        )
+        assert ("unlike the training data" in capsys.readouterr().err) == warned
+
+
+def test_a_stream_scores_each_review_once_across_a_restart(folder, spark, tmp_path):
+    (tmp_path / "in").mkdir()
+    arguments = [
+        "score",
+        tmp_path / "in",
+        "--model",
+        folder / "model",
+        "--output",
+        tmp_path / "out",
+        "--stream",
+        "--once",
+    ]
+    for day in range(2):
+        table = make_reviews(10, seed=day).assign(id=range(10 * day, 10 * day + 10))
+        table.to_json(tmp_path / "in" / f"{day}.jsonl", orient="records", lines=True)
+        assert command(*arguments) == 0
+    scored = spark.read.parquet(str(tmp_path / "out")).toPandas()
+    assert sorted(map(int, scored.id)) == list(range(20))
+    assert scored.prediction.notna().all()
+    assert "another run" in command(*arguments, "--checkpoint", tmp_path / "fresh")
+
+
+def test_inspect_counts_what_training_would_leave_out(folder, capsys):
+    assert command("inspect", folder / "train.csv", "--json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["read"], found["kept"]) == (450, (with_stars(450, 0).stars != 3).sum())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train {0}/absent.csv --model {0}/new", "absent.csv"),
+        ("train {0}/train.csv --model {0}/new --text body", "body"),
+        ("train {0}/train.csv --model {0}/model", "--overwrite"),
+        ("train {0}/train.csv --model {0} --overwrite", "is not a model"),
+        ("train {0}/train.csv --model {0}/train.csv/model", "cannot be written"),
+        ("train {0}/train.csv --model {0}/new --set sede=1", "did you mean seed"),
+        ("train {0}/train.csv --model {0}/new --test {0}/absent.csv", "absent.csv"),
+        ("train {0}/train.csv --model {0}/new --group shop", "no column 'shop'"),
+        ("evaluate {0}/test.jsonl --model {0}/model --classes 3", "the model knows negative, positive"),
+        ("evaluate {0}/test.jsonl --model {0}/absent", "there is no model"),
+        ("score {0}/test.jsonl --model {0}/model --output {0}/model --overwrite", "Write somewhere else"),
+        ("predict --model {0}/train.csv great", "there is no model"),
+    ],
+)
+def test_bad_input_gives_one_line_before_any_training(folder, capsys, arguments, message):
+    said = command(*arguments.format(folder).split())
+    assert said.startswith("error: ")
+    assert message in said
+    assert "\n" not in said
+    assert "Training" not in capsys.readouterr().err
+    assert not (folder / "new").exists()
+
+
+def test_doctor_checks_the_driver_and_the_workers(spark, capsys):
+    assert command("doctor") == 0
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()] == [
+        "driver",
+        "Java",
+        "Spark",
+        "worker",
+    ]
+
+
+def test_missing_java_is_named_with_its_remedy(folder, monkeypatch):
+    monkeypatch.setenv("JAVA_HOME", str(folder))
+    assert "openjdk-17" in command("inspect", folder / "train.csv")
+
+
+def test_a_local_run_prints_no_noise_from_spark(folder):
+    arguments = ["score", folder / "test.jsonl", "--model", folder / "model", "--output", folder / "quiet"]
+    done = subprocess.run(
+        [sys.executable, "-m", "stackspark", *arguments], capture_output=True, text=True, check=True
+    )
+    assert (done.stdout.split()[:2], done.stderr) == (["Scored", "150"], "")

@@ -1,0 +1,88 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.corpus import make_reviews
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+PATIENCE = 600  # seconds; only so that a hang ends
+
+
+class Process:
+    """A command in its own process group, with its output in files."""
+
+    def __init__(self, folder, command, environment=None):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK_")}
+        inherited |= {"PATH": f"{BIN}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+        self._out, self._err = folder / "stdout", folder / "stderr"
+        with self._out.open("w") as out, self._err.open("w") as err:
+            self._process = subprocess.Popen(
+                list(map(str, command)),
+                stdout=out,
+                stderr=err,
+                cwd=folder,
+                env=inherited | (environment or {}),
+                start_new_session=True,
+            )
+
+    @property
+    def stdout(self):
+        return self._out.read_text()
+
+    @property
+    def stderr(self):
+        return self._err.read_text()
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert self._process.poll() is None, f"it ended too soon:\n{self.stdout}{self.stderr}"
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    def finish(self, succeeds=True):
+        assert (self._process.wait(PATIENCE) == 0) == succeeds, self.stdout[-5_000:] + self.stderr[-5_000:]
+        return self
+
+    def kill(self):
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    started = []
+
+    def start(*command, environment=None):
+        started.append(Process(tmp_path_factory.mktemp("process"), command, environment))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture(scope="session")
+def dump(tmp_path_factory):
+    path = tmp_path_factory.mktemp("dump") / "reviews.parquet"
+    make_reviews(1_500, noise=0.4).to_parquet(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def on_mllib():
+    """Options for a short run that still has MLlib fit its four learners."""
+    settings = [
+        "placement=mllib",
+        "meta.refit=false",
+        "learners.svm.iterations=4",
+        "learners.nnet.iterations=6",
+    ]
+    return [part for setting in [*settings, "learners.rpart.max_depth=3"] for part in ("--set", setting)]
