@@ -58,7 +58,7 @@ def _points(axes: Axes, x: pd.Series, rows: pd.DataFrame, column: str, **style: 
 
 def _chart(description: str, draw: Callable[[Axes], None], y_label: str = "accuracy, %") -> Markup:
     def draw_figure(figure: Figure) -> None:
-        axes = figure.add_axes((0.15, 0.14, 0.83, 0.7))  # automatic layout would draw everything twice
+        axes = figure.add_axes((0.15, 0.14, 0.79, 0.7))  # automatic layout would draw everything twice
         draw(axes)
         axes.set_ylabel(y_label)
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, columnspacing=1, handlelength=1)

@@ -85,11 +85,12 @@ def conclusions(gains: pd.DataFrame, spreads: pd.DataFrame) -> Iterator[str]:
     if STACK_SPREAD not in by_name.index:
         yield "The claim that a stack is more consistent across data sets needs two data sets or more."
         return
-    spread = by_name.loc[STACK_SPREAD]
+    spread, level = by_name.loc[STACK_SPREAD], by_name.loc[LEVEL_SPREAD]
     verdict = {-1: "holds", 0: "is not supported", 1: "does not hold"}
     yield (
         f"The claim that a stack is more consistent across data sets {verdict[spread['direction']]}. "
-        f"The standard deviation of its accuracy differs from the best single learner's by {_effect(spread)}."
+        f"The standard deviation of its accuracy differs from the best single learner's by {_effect(spread)}. "
+        f"From the average base learner to the average meta learner, it changes by {_effect(level)}."
     )
 
 
@@ -99,7 +100,7 @@ def p_value(p: float) -> str:
 
 def _effect(test: pd.Series | pd.DataFrame) -> str:
     difference, margin, p = (float(it) for it in test[["difference", "difference_margin", "p"]])
-    return f"{100 * difference:+.2f} ± {100 * margin:.2f} points (p {p_value(p)})"
+    return f"{100 * difference:+z.2f} ± {100 * margin:.2f} points (p {p_value(p)})"
 
 
 def _overall(scores: pd.DataFrame) -> pd.DataFrame:
