@@ -11,8 +11,7 @@ from typing import Any
 
 import stackspark
 from stackspark.errors import OutputError, SetupError, first_line
-from stackspark.model import files, pyfunc
-from stackspark.model.folders import ArrowFolder
+from stackspark.model import pyfunc
 from stackspark.model.predictor import Predictor
 
 
@@ -62,12 +61,10 @@ def _log_model(predictor: Predictor) -> str:
         *(ColSpec("double", name) for name in predictor.stack.outside_columns),
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        folder = ArrowFolder(Path(scratch) / "model")
-        files.save(folder, {"fitted": predictor}, {})  # without the meta rows, which serving never reads
         logged = mlflow.pyfunc.log_model(
             name="model",
             loader_module=pyfunc.__name__,
-            data_path=folder.path,
+            data_path=pyfunc.save_for_serving(predictor, Path(scratch) / "model"),
             code_paths=stackspark.__path__[:],  # the very code that trained it, without its need for pyspark
             pip_requirements=_requirements(predictor),
             signature=ModelSignature(

@@ -1,7 +1,10 @@
 """A saved model as MLflow's pyfunc. MLflow names this module as the loader, so nothing is pickled."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from stackspark.model import files
+from stackspark.model.folders import ArrowFolder
 from stackspark.model.predictor import Predictor, load
 
 if TYPE_CHECKING:
@@ -32,6 +35,12 @@ class ServedModel:
             columns["explanation"] = [it and it.to_dict() for it in predictor.explain(texts, outside)]
         frame = pd.DataFrame(columns, model_input.index, dtype=object)
         return frame.where(frame.notna(), None)  # NaN is not JSON
+
+
+def save_for_serving(predictor: Predictor, path: Path) -> str:
+    """Write only what `load` reads: no meta rows, and nothing for Spark ML. Returns the folder."""
+    files.save(ArrowFolder(path), {"fitted": predictor, "needs_spark": False}, {})
+    return str(path)
 
 
 def _load_pyfunc(path: str) -> ServedModel:

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from stackspark.model import files
 from stackspark.model.base_level import gather
 from stackspark.model.base_training import Batch, fit_branch, plan_branches
 from stackspark.model.contest import MetaRows, try_candidate
-from stackspark.model.folders import ArrowFolder
 from stackspark.model.meta_features import meta_features, meta_inputs
 from stackspark.model.meta_level import complete_stack
 from stackspark.model.predictor import Predictor
@@ -44,8 +42,3 @@ def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=No
     inputs = meta_inputs(features, learners, settings.meta.features)
     trials = {meta: try_candidate(rows, inputs, settings.meta.learners[meta], 0)}
     return Predictor(vectoriser, complete_stack(labels.tolist(), branches, rows, trials, settings)[0])
-
-
-def save_here(predictor, folder):
-    files.save(ArrowFolder(folder), {"fitted": predictor}, {})
-    return str(folder)

@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 
 from stackspark.cli import predict
 from stackspark.cli.app import app
+from stackspark.model.pyfunc import save_for_serving
 from tests.corpus import make_reviews
-from tests.explain.stacks import only, save_here, train_here
+from tests.explain.stacks import only, train_here
 
 
 class Terminal(io.StringIO):
@@ -19,7 +20,7 @@ class Terminal(io.StringIO):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return save_here(train_here(make_reviews(), only("svm", "nb")), tmp_path_factory.mktemp("model"))
+    return save_for_serving(train_here(make_reviews(), only("svm", "nb")), tmp_path_factory.mktemp("model"))
 
 
 def test_a_pipe_gets_one_json_object_a_line(folder):

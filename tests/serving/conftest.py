@@ -1,7 +1,8 @@
 import pytest
 
+from stackspark.model.pyfunc import save_for_serving
 from tests.corpus import make_reviews
-from tests.explain.stacks import save_here, train_here
+from tests.explain.stacks import train_here
 
 
 @pytest.fixture(scope="package")
@@ -11,7 +12,7 @@ def model():
 
 @pytest.fixture(scope="package")
 def folder(model, tmp_path_factory):
-    return save_here(model, tmp_path_factory.mktemp("model"))
+    return save_for_serving(model, tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture(scope="package")
