@@ -26,7 +26,8 @@ class Gaussian:
     def scores(self, x: Matrix) -> Scores:
         rows = to_dense(x)
         joint = np.tile(self.log_priors, (len(rows), 1))
-        for label, (mean, deviation) in enumerate(zip(self.means, self.deviations, strict=True)):
+        deviations = np.where(self.deviations > 0, self.deviations, _FLOOR)
+        for label, (mean, deviation) in enumerate(zip(self.means, deviations, strict=True)):
             z = np.clip((rows - mean) / deviation, -1e3, 1e3)
             log_densities = -0.5 * z**2 - np.log(deviation * np.sqrt(2 * np.pi))
             log_densities[log_densities < _UNDERFLOW] = np.log(_FLOOR)
@@ -46,9 +47,7 @@ def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaus
         return Linear.of(model.feature_log_prob_, model.class_log_prior_)
     rows, counts = dense_input(x, "Gaussian nb"), np.bincount(y)
     groups = [rows[y == label] for label in range(len(counts))]
-    deviations = [
-        np.where(np.ptp(it, axis=0), it.std(axis=0, ddof=min(1, len(it) - 1)), _FLOOR) for it in groups
-    ]
+    deviations = [np.where(np.ptp(it, axis=0), it.std(axis=0, ddof=min(1, len(it) - 1)), 0) for it in groups]
     return Gaussian(
         np.log(counts / len(y)), np.array([it.mean(axis=0) for it in groups]), np.array(deviations)
     )

@@ -89,7 +89,7 @@ def conclusions(gains: pd.DataFrame, spreads: pd.DataFrame) -> Iterator[str]:
     verdict = {-1: "holds", 0: "is not supported", 1: "does not hold"}
     yield (
         f"The claim that a stack is more consistent across data sets {verdict[spread['direction']]}. "
-        f"The standard deviation of its accuracy differs from the best single learner's by {_effect(spread)}. "
+        f"Its accuracy's standard deviation differs from the best learner's by {_effect(spread)}. "
         f"From the average base learner to the average meta learner, it changes by {_effect(level)}."
     )
 
