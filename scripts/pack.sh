@@ -18,6 +18,7 @@ mkdir -p "$(dirname "$archive")" "$stage/packed/bin"
 "$uv" pip install --quiet --no-config --python "$python" --target "$stage/packed/lib" --no-deps \
   --link-mode copy --reinstall-package stackspark --requirement "$stage/requirements.txt" "$root"
 find "$stage/packed/lib" -type d -name tests -not -path '*/numpy/*' -prune -exec rm -rf {} +
+rm -rf "$stage/packed/lib/pyarrow/include"
 
 cat > "$stage/packed/bin/python" <<LAUNCHER
 #!/bin/sh
@@ -33,5 +34,6 @@ find "$stage/packed/lib/stackspark" -name '*.py' -exec touch -t 202501010000 {} 
 "$python" -m compileall -q -j 0 "$stage/packed/lib" > /dev/null || true
 (cd "$stage" && STACKSPARK_PYTHON=$python packed/bin/python -m stackspark.model.warm_up)
 
-tar -caf "$archive" -C "$stage/packed" bin lib
+# Only from a gzipped tar does Spark keep the launcher executable.
+tar -cf - -C "$stage/packed" bin lib | gzip -1 > "$archive"
 echo "$archive"

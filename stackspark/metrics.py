@@ -65,4 +65,4 @@ def confusion_matrix(y: NDArray, predicted: NDArray, classes: int) -> NDArray[np
 def paired_z(correct: NDArray[np.bool_], rival_correct: NDArray[np.bool_]) -> float:
     """McNemar's statistic, signed: by how many standard errors the first is ahead on the same rows."""
     wins, losses = np.count_nonzero(correct & ~rival_correct), np.count_nonzero(~correct & rival_correct)
-    return float((wins - losses) / np.sqrt(max(wins + losses, 1)))
+    return float((wins - losses) / np.sqrt(wins + losses or 1))

@@ -61,7 +61,16 @@ def train(
 
     params = {"groupCol": group, "timeCol": time, "keyCol": key, "outsideCols": outside, "workDir": work_dir}
     estimator = work.make_estimator(preset, config, assignments or [], params)
-    work.run(estimator, inputs, test, reading.options(), model, overwrite, as_json, mlflow)
+    work.run(
+        estimator,
+        inputs,
+        test,
+        reading.options(malformed_output=_beside(model)),
+        model,
+        overwrite,
+        as_json,
+        mlflow,
+    )
 
 
 @app.command()
@@ -84,7 +93,8 @@ def score(
     """Add a prediction and probabilities to every row."""
     from stackspark.cli import score as work
 
-    job = work.Job(inputs, reading.options(), model, trust_pickle, output, output_format, explain)
+    options = reading.options(malformed_output=_beside(output))
+    job = work.Job(inputs, options, model, trust_pickle, output, output_format, explain)
     if stream or checkpoint or once:
         work.follow(job, checkpoint, once)
     else:
@@ -159,6 +169,11 @@ def doctor() -> None:
     from stackspark.cli import doctor as work
 
     work.run()
+
+
+def _beside(result: str) -> str:
+    """Where malformed records go unless the user says. The folder is made only if there are any."""
+    return f"{result.rstrip('/')}-malformed"
 
 
 def main(command: str | None = None) -> None:

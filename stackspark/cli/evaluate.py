@@ -4,7 +4,7 @@ from typing import Any
 
 from stackspark.cli.options import Reading
 from stackspark.cli.output import console, print_json, print_leaderboard
-from stackspark.cli.session import spark_session
+from stackspark.cli.session import model_uses_spark_nlp, spark_session
 from stackspark.errors import OutputError
 from stackspark.evaluation import report
 from stackspark.evaluation.measure import Totals, class_column, figures, measure
@@ -19,7 +19,7 @@ def run(
     inputs: list[str], reading: Reading, path: str, trust_pickle: bool, as_json: bool, report_path: str | None
 ) -> None:
     report.preload()
-    with spark_session() as spark:
+    with spark_session(spark_nlp=model_uses_spark_nlp(path)) as spark:
         model = SentimentStackModel.read().trustPickle(trust_pickle).load(path)
         destination = choose_destination(spark, report_path, path)
         # Stars are read into as many classes as the model has, unless the user says otherwise.
@@ -27,7 +27,7 @@ def run(
         with open_dump(spark, inputs, options) as dump:
             accounting = dump.accounting()
             y = class_column(list(accounting.labels), model.labels)
-            totals = measure(model.fitted, dump.reviews(), y, accounting.kept)
+            totals = measure(model, dump.reviews(), y, accounting.kept)
         written = None
         try:
             destination.write(_render(model, totals, accounting.to_dict()))

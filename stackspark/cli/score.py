@@ -7,7 +7,7 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.cli.session import spark_session
+from stackspark.cli.session import model_uses_spark_nlp, spark_session
 from stackspark.errors import OutputError, SettingsError
 from stackspark.model.decision import UNSURE_LABEL
 from stackspark.model.predictor import Predictor
@@ -17,9 +17,10 @@ from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_output, score_columns, write_scores
 from stackspark.reviews.stream import open_stream
-from stackspark.spark.columns import column, number_column
+from stackspark.spark.columns import number_column
 from stackspark.spark.distribute import gathered
 from stackspark.spark.folders import open_folder
+from stackspark.spark.names import column
 from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.spark.sources import as_reviews, text_bytes
 
@@ -49,12 +50,12 @@ class Job:
 
 
 def run(job: Job, overwrite: bool) -> None:
-    with spark_session() as spark:
+    with spark_session(spark_nlp=model_uses_spark_nlp(job.model)) as spark:
         model = job.load_model()
         job.check_output(spark, overwrite)
         with open_dump(spark, job.inputs, job.options, labelled=False) as dump:
             accounting = dump.accounting()
-            _warn_if_unfamiliar(model, dump.records.select(text_bytes(dump.text)))
+            _warn_if_unfamiliar(model, *model.prepare(dump.records.limit(_FAMILIARITY_SAMPLE), dump.text))
             scored, prediction = _with_answers(job, model, dump.records, dump.text)
             answers = [*model.labels, *[UNSURE_LABEL] * bool(model.stack.decision.unsure_below)]
             counters = [
@@ -70,13 +71,15 @@ def run(job: Job, overwrite: bool) -> None:
     malformed = accounting.left_out["malformed"]
     print(f"Scored {sum(totals):,} of {accounting.read:,} records into {job.output}: {', '.join(shares)}")
     print(f"{accounting.read - malformed - sum(totals):,} had no text, and {malformed:,} were malformed")
+    if accounting.malformed_output:
+        print(f"The malformed records are in {accounting.malformed_output}")
 
 
 def follow(job: Job, checkpoint: str | None, once: bool) -> None:
     """Spark's file sink logs each batch that it commits, so a review is scored once across restarts."""
     if len(job.inputs) > 1 or job.output_format not in ("parquet", "jsonl"):
         raise SettingsError("--stream follows one folder, and writes parquet or jsonl")
-    with spark_session() as spark:
+    with spark_session(spark_nlp=model_uses_spark_nlp(job.model)) as spark:
         model, checkpoint = job.load_model(), checkpoint or f"{job.output}/_checkpoint"
         job.check_output(spark, overwrite=True)
         # A new stream would hide earlier files from Spark's readers, or skip batches that it took for done.
@@ -97,9 +100,13 @@ def follow(job: Job, checkpoint: str | None, once: bool) -> None:
 def _with_answers(
     job: Job, model: SentimentStackModel, records: DataFrame, text: Column
 ) -> tuple[DataFrame, Column]:
-    names, scored = score_columns(records.columns, model.labels), model.score(records, text_bytes(text))
+    names, scored = score_columns(records.columns, model.labels), model.score(*model.prepare(records, text))
     added = {names.prediction: scored.label, names.confidence: scored.confidence}
     added |= dict(zip(names.probabilities, scored.probabilities, strict=True))
+    if job.explain and model.stages:
+        raise SettingsError(
+            "--explain needs the built-in tokeniser, and this model has Spark stages; leave it out"
+        )
     if job.explain:
         added[unused_names(["explanation"], taken=records.columns)[0]] = _explanation(
             model.fitted, records, text
@@ -121,10 +128,10 @@ def _explanation(predictor: Predictor, records: DataFrame, text: Column) -> Colu
     return F.from_json(explain(text_bytes(text), *scores), _EXPLANATION)
 
 
-def _warn_if_unfamiliar(model: SentimentStackModel, reviews: DataFrame) -> None:
+def _warn_if_unfamiliar(model: SentimentStackModel, sample: DataFrame, review: Column) -> None:
     vectoriser = model.fitted.vectoriser
     (familiarity,) = gathered(
-        reviews.limit(_FAMILIARITY_SAMPLE).coalesce(1),
+        sample.select(review.alias("review")).coalesce(1),
         lambda batches: [
             vectoriser.familiarity(as_reviews([it for batch in batches for it in batch[0].to_pylist()]))
         ],

@@ -12,6 +12,10 @@ from pyspark.sql import SparkSession
 
 from stackspark.cli.environment import check_java, check_workers
 from stackspark.errors import SetupError, StackSparkError, first_line
+from stackspark.model import files
+from stackspark.model.folders import ArrowFolder
+from stackspark.spark.persistence import STAGES, uses_spark_nlp
+from stackspark.spark.token_stages import spark_nlp_coordinate
 
 _GIGABYTE = 2**30
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
@@ -19,12 +23,14 @@ _WORKER_ALLOCATOR = str(_GIGABYTE)
 
 
 @contextmanager
-def spark_session(check: bool = True) -> Iterator[SparkSession]:
+def spark_session(check: bool = True, spark_nlp: bool = False) -> Iterator[SparkSession]:
     """Spark's own failures become one line. With `check`, a cluster's workers are checked first."""
     is_given = "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
     log_file = None if is_given else Path(tempfile.mkdtemp(prefix="stackspark-")) / "spark.log"
     try:
         builder = SparkSession.builder.appName("stackspark")
+        if spark_nlp and not is_given:
+            builder = builder.config("spark.jars.packages", spark_nlp_coordinate())
         spark = _start_locally(builder, log_file) if log_file else builder.getOrCreate()
         if check and not (spark.conf.get("spark.master", "") or "").startswith("local["):
             check_workers(spark)
@@ -33,6 +39,8 @@ def spark_session(check: bool = True) -> Iterator[SparkSession]:
         if isinstance(error, StackSparkError) or not type(error).__module__.startswith(("py4j", "pyspark")):
             raise
         kept, log_file = log_file, None
+        if spark_nlp and kept and "unresolved dependency" in kept.read_text(errors="replace"):
+            raise SetupError(f"cannot get {spark_nlp_coordinate()} from Maven Central; see {kept}") from error
         raise SetupError(
             f"Spark failed: {first_line(error)}; see {kept or 'the log of the driver'}"
         ) from error
@@ -40,6 +48,13 @@ def spark_session(check: bool = True) -> Iterator[SparkSession]:
         if log_file:
             log_file.unlink(missing_ok=True)
             log_file.parent.rmdir()
+
+
+def model_uses_spark_nlp(path: str) -> bool:
+    """Asked before Spark starts, since a jar cannot be added later. Only a local model can say."""
+    if "://" in path or not any(Path(path).glob(f"*/{STAGES}")):
+        return False
+    return uses_spark_nlp(files.read(ArrowFolder(path)))
 
 
 def _start_locally(builder: SparkSession.Builder, log_file: Path) -> SparkSession:

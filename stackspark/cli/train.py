@@ -8,6 +8,7 @@ from typing import Any
 from stackspark.cli.accounting import print_accounting
 from stackspark.cli.output import console, print_json, print_leaderboard
 from stackspark.cli.session import spark_session
+from stackspark.errors import SettingsError
 from stackspark.evaluation import report, tracking
 from stackspark.evaluation.measure import Totals, class_column, figures, measure
 from stackspark.evaluation.report.validation import validation_totals
@@ -41,11 +42,14 @@ def run(
     as_json: bool,
     to_mlflow: bool,
 ) -> None:
+    text = estimator.resolve_settings().text
+    if to_mlflow and (text.spark_nlp or text.stages):
+        raise SettingsError("--mlflow logs a model that needs no Spark; unset text.spark_nlp and text.stages")
     if to_mlflow:
         tracking.require_mlflow()
     report.preload()
     out, stopwatch = console(as_json), Stopwatch()
-    with spark_session() as spark, ExitStack() as dumps:
+    with spark_session(spark_nlp=text.spark_nlp) as spark, ExitStack() as dumps:
         check_destination(open_folder(spark, path), overwrite)
         with stopwatch.stage("checking the input"):
             dump = dumps.enter_context(open_dump(spark, inputs, options))
@@ -95,7 +99,7 @@ def _judge(model: SentimentStackModel, training: Dump, test: Dump | None, stopwa
 def _add_test_figures(model: SentimentStackModel, training: Dump, test: Dump) -> Totals:
     summary, accounting = model.summary, test.accounting()
     totals = measure(
-        model.fitted, test.reviews(), class_column(list(accounting.labels), model.labels), accounting.kept
+        model, test.reviews(), class_column(list(accounting.labels), model.labels), accounting.kept
     )
     found = figures(totals, model.stack, "test_")
     summary["stack"] |= found.pop("stack")

@@ -13,12 +13,12 @@ from stackspark.learners.scores import Classes, Scores, per_class
 from stackspark.metrics import Outcomes
 from stackspark.model.base_level import Evidence, join_rows
 from stackspark.model.decision import UNSURE, Label
-from stackspark.model.predictor import Predictor
 from stackspark.model.stack import Stack
 from stackspark.reviews.spellings import canonical_label
 from stackspark.spark.columns import number_column
 from stackspark.spark.distribute import Batches, count_slots, summed
-from stackspark.spark.sources import REVIEW, as_reviews, review_column
+from stackspark.spark.sentiment_stack import SentimentStackModel
+from stackspark.spark.sources import REVIEW, as_reviews, text_bytes
 
 _ROWS_PER_PARTITION = 200_000
 
@@ -39,21 +39,25 @@ def class_column(found: Sequence[str], labels: Sequence[Label]) -> Column:
     return classes[F.lower(F.col("label").cast("string"))].cast("long")
 
 
-def measure(predictor: Predictor, reviews: DataFrame, y: Column, rows: int) -> Totals:
+def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int) -> Totals:
     """`reviews` has the column `text`, and about `rows` rows."""
+    predictor, has_stages = model.fitted, model.stages is not None
     stack, outside = predictor.stack, predictor.stack.outside_columns
 
     def work(batches: Batches) -> Iterator[Totals]:
         for batch in batches:
             scores = {name: batch[f"outside{at}"].to_numpy(False) for at, name in enumerate(outside)}
             texts, y = as_reviews(batch[REVIEW].to_pylist()), batch["y"].to_numpy()
-            features = join_rows(list(predictor.features(texts, scores)))
+            read = as_reviews(batch["tokens"].to_pylist()) if has_stages else texts
+            features = join_rows(list(predictor.features(read, scores)))
             probabilities = stack.probabilities(features)
             examples = keep_examples(texts, probabilities, stack.decision.best(probabilities), y)
             yield count_outcomes(stack, features, y) | examples
 
+    reviews, review = model.prepare(reviews, F.col("text"))
     frame = reviews.select(
-        review_column(reviews, "text", "--text").alias(REVIEW),
+        text_bytes(F.col("text")).alias(REVIEW),
+        *([review.alias("tokens")] if has_stages else []),
         y.alias("y"),
         *(
             number_column(reviews, name, "the outside score").alias(f"outside{at}")

@@ -69,6 +69,22 @@ def fit_decision(
     return Decision(weights / weights.sum(), settings.unsure_below)
 
 
+def held_out_answers(
+    probabilities: NDArray[np.float64],
+    y: Classes,
+    parts: NDArray,
+    labels: Sequence[Label],
+    settings: DecisionSettings,
+) -> Classes:
+    """Each part's answers under a threshold that the other parts chose."""
+    answers = np.empty_like(y)
+    for inside in (parts == part for part in np.unique(parts)):
+        answers[inside] = fit_decision(probabilities[~inside], y[~inside], labels, settings).best(
+            probabilities[inside]
+        )
+    return answers
+
+
 def _merit(predicted: Classes, y: Classes, names: list[str], settings: DecisionSettings) -> float:
     confusion = confusion_matrix(y, predicted, len(names))
     hits, actual, claimed = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)

@@ -7,9 +7,10 @@ save leaves the old model whole, even on an object store, which cannot rename.
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -24,6 +25,10 @@ _MANIFEST, _ARRAYS = "manifest.json", "arrays.parquet"
 _GENERATION = re.compile(r"generation-(\d+)/([^/]+)")
 _CHUNK_BYTES = 8 << 20
 
+Attachment: TypeAlias = (
+    str | pa.Table | Callable[[str], None]
+)  # text, a table, or what writes itself to a path
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -34,10 +39,12 @@ class Saved:
     generation: str
 
     def read_json(self, name: str) -> Any:
-        return json.loads(self.folder.read_text(f"{self.generation}/{name}"))
+        with _naming_damage(self.folder, f"{self.generation}/{name}") as item:
+            return json.loads(self.folder.read_text(item))
 
     def read_table(self, name: str) -> pa.Table:
-        return self.folder.read_table(f"{self.generation}/{name}")
+        with _naming_damage(self.folder, f"{self.generation}/{name}") as item:
+            return self.folder.read_table(item)
 
 
 def check_destination(folder: Folder, overwrite: bool) -> None:
@@ -50,7 +57,7 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
     folder.check_writable()
 
 
-def save(folder: Folder, content: object, attachments: Mapping[str, str | pa.Table]) -> str:
+def save(folder: Folder, content: object, attachments: Mapping[str, Attachment]) -> str:
     """Write `content`, which is storable, with `attachments` beside it. Returns the new generation's name."""
     old = {int(found[1]) for name in folder.files() if (found := _GENERATION.match(name))}
     generation = _generation(max(old, default=0) + 1)
@@ -58,8 +65,12 @@ def save(folder: Folder, content: object, attachments: Mapping[str, str | pa.Tab
     chunks = [blob[start : start + _CHUNK_BYTES] for start in range(0, len(blob) + 1, _CHUNK_BYTES)]
     folder.write_table(f"{generation}/{_ARRAYS}", pa.table({"chunk": range(len(chunks)), "bytes": chunks}))
     for name, item in attachments.items():
-        write = folder.write_text if isinstance(item, str) else folder.write_table
-        write(f"{generation}/{name}", item)
+        if isinstance(item, str):
+            folder.write_text(f"{generation}/{name}", item)
+        elif isinstance(item, pa.Table):
+            folder.write_table(f"{generation}/{name}", item)
+        else:
+            item(f"{folder.path}/{generation}/{name}")
     manifest = {"format": FORMAT_VERSION, "sha256": _checksums(tree, blob), "content": tree}
     folder.write_text(f"{generation}/{_MANIFEST}", json.dumps(manifest))
     for number in _with_content(folder.files()) & old:
@@ -75,32 +86,38 @@ def read(folder: Folder) -> Saved:
                 f"the model at {folder.path} is incomplete: it has no {_MANIFEST}; save it again"
             )
         raise ModelError(f"there is no model at {folder.path}; give the folder that `train --model` wrote")
-    generation, item = _generation(max(_complete_generations(files))), _MANIFEST
-    try:
-        manifest = json.loads(folder.read_text(f"{generation}/{item}"))
+    generation = _generation(max(_complete_generations(files)))
+    with _naming_damage(folder, f"{generation}/{_MANIFEST}") as item:
+        manifest = json.loads(folder.read_text(item))
         if manifest["format"] > FORMAT_VERSION:
             raise ModelError(
                 f"the model at {folder.path} has format {manifest['format']}, and this stackspark reads "
                 f"up to {FORMAT_VERSION}; upgrade stackspark"
             )
         tree, expected = manifest["content"], dict(manifest["sha256"])
-        item = _ARRAYS
-        blob = b"".join(folder.read_table(f"{generation}/{item}").sort_by("chunk")["bytes"].to_pylist())
-        for item, checksum in _checksums(tree, blob).items():
-            if checksum != expected.get(item):
+    with _naming_damage(folder, f"{generation}/{_ARRAYS}") as item:
+        blob = b"".join(folder.read_table(item).sort_by("chunk")["bytes"].to_pylist())
+    for name, checksum in _checksums(tree, blob).items():
+        with _naming_damage(folder, f"{generation}/{name}"):
+            if checksum != expected.get(name):
                 raise ValueError("its checksum does not match")
-    except ModelError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
-        cause = first_line(error)
-        raise ModelError(
-            f"the model at {folder.path} is damaged at {generation}/{item} ({cause}); get it again"
-        ) from None
     try:
         return Saved(unpack(tree, blob), folder, generation)
     except LookupError as error:  # the types of the Spark ML stages are known only once those are imported
         raise ModelError(
             f"the model at {folder.path} holds a {error}; load it with the class that saved it"
+        ) from None
+
+
+@contextmanager
+def _naming_damage(folder: Folder, item: str) -> Iterator[str]:
+    try:
+        yield item
+    except ModelError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        raise ModelError(
+            f"the model at {folder.path} is damaged at {item} ({first_line(error)}); restore or retrain it"
         ) from None
 
 

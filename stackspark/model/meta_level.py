@@ -8,8 +8,8 @@ import numpy as np
 from stackspark.learners.scores import Classes, Scores, per_class
 from stackspark.metrics import Outcomes
 from stackspark.model.base_level import Branch
-from stackspark.model.contest import PARTS, MetaRows, Trial, decide
-from stackspark.model.decision import Label, fit_decision
+from stackspark.model.contest import MetaRows, Trial, decide
+from stackspark.model.decision import Label, fit_decision, held_out_answers
 from stackspark.model.stack import Stack
 from stackspark.settings import Settings
 
@@ -24,11 +24,8 @@ def complete_stack(
     """The stack; its leaderboard; and its log probabilities for the meta rows, which it chose nothing by."""
     learners = list(settings.base_learners)
     verdict = decide(trials, rows, learners)
-    probabilities, parts = np.exp(verdict.held_out), rows.parts
-    predicted = np.empty_like(rows.y)
-    for inside in (parts == part for part in range(PARTS)):  # a threshold too is validated on other rows
-        decision = fit_decision(probabilities[~inside], rows.y[~inside], labels, settings.decision)
-        predicted[inside] = decision.best(probabilities[inside])
+    probabilities = np.exp(verdict.held_out)
+    predicted = held_out_answers(probabilities, rows.y, rows.parts, labels, settings.decision)
     decision = fit_decision(probabilities, rows.y, labels, settings.decision)
     candidates = {name: trial.combiner for name, trial in trials.items()}
     stack = Stack(labels, learners, branches, verdict.combiner, candidates, decision)

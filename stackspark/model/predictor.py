@@ -95,6 +95,10 @@ def load(path: str | os.PathLike[str], *, trust_pickle: bool = False) -> Predict
     content = files.read(ArrowFolder(path)).content
     if not isinstance(content["fitted"], Predictor):
         raise ModelError(f"{path} holds a single Spark ML stage, which needs Spark; load it by its own class")
+    if content["needs_spark"]:
+        raise ModelError(
+            f"the model at {path} tokenises with Spark stages; use `score` or SentimentStackModel"
+        )
     check_trust(content["fitted"].stack, path, trust_pickle)
     return content["fitted"]
 

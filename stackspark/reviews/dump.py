@@ -12,10 +12,10 @@ from pyspark.sql import functions as F
 
 from stackspark.reviews import labels, one_pass
 from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
-from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, RATING, TEXT, column, has_text, no_string
+from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, RATING, TEXT, has_text, no_string
 from stackspark.reviews.failures import explained
 from stackspark.reviews.formats.json_lines import JsonLines
-from stackspark.reviews.names import quoted, unused_names
+from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_side_output, write_malformed
 from stackspark.reviews.parts import Part, find_parts, no_records
@@ -24,6 +24,7 @@ from stackspark.reviews.scan import Purpose, Scan
 from stackspark.reviews.tally import Count, tally
 from stackspark.reviews.texts import describe_texts, shared_texts
 from stackspark.reviews.union import union_by_name
+from stackspark.spark.names import column, quoted
 
 __all__ = ["Dump", "open_dump", "read_reviews", "shared_texts"]
 
@@ -90,6 +91,7 @@ class Dump:
             raise no_records(self._inputs)
         side_output = self._options.malformed_output if any(count.malformed for count in counts) else None
         if side_output:
+            check_side_output(self._spark, side_output, self._inputs)
             write_malformed(frame, side_output)
         check_parsing(counts, self._options)
         labelling = labels.choose_labelling(self.parts, counts, self._options) if self._labelled else None
@@ -140,8 +142,6 @@ def open_dump(
 ) -> Dump:
     """Find the files, their formats and their columns. Only the start of each file is read."""
     parts = find_parts(spark, inputs, options, labelled)
-    if options.malformed_output:
-        check_side_output(spark, options.malformed_output, inputs)
     return Dump(spark, inputs, parts, options)
 
 

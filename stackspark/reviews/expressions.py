@@ -3,8 +3,6 @@
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.reviews.names import quoted
-
 # Columns that travel with every record until it is handed to the user.
 MALFORMED = "_stackspark_malformed"  # the record as it stands in the file if it cannot be parsed, else null
 FILE = "_stackspark_file"
@@ -13,10 +11,6 @@ LABEL = "_stackspark_label"  # as a string
 RATING = "_stackspark_rating"  # the label as a number, if it is one
 
 SPACES = " \t\r\n\u00a0\u3000\ufeff"
-
-
-def column(name: str) -> Column:
-    return F.col(quoted(name))
 
 
 def no_string() -> Column:

@@ -1,30 +1,14 @@
-"""Finding files through Spark, so that every Hadoop URI works, on Spark Connect too."""
+"""Which files a path stands for."""
 
 import re
-from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
+
+from stackspark.spark.listing import list_files
+from stackspark.spark.names import literal
 
 COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4|snappy|deflate)$")
 NOT_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$|\.(md|pdf)$|/(thumbs\.db|desktop\.ini|~\$[^/]*)$", re.I)
-GLOB_CHARACTERS = re.compile(r"[*?\[\]{}\\]")
-
-
-def literal(path: str) -> str:
-    """A path that Hadoop will not take for a pattern."""
-    return GLOB_CHARACTERS.sub(r"\\\g<0>", path)
-
-
-def list_files(spark: SparkSession, pattern: str) -> list[str] | None:
-    """Every visible file at or below a Hadoop pattern, or None if nothing is there. It runs no job."""
-    try:
-        listing = spark.read.format("binaryFile").option("recursiveFileLookup", True).load(pattern)
-        return sorted(unquote(uri) for uri in listing.inputFiles())
-    except AnalysisException as error:
-        if "PATH_NOT_FOUND" in str(error):
-            return None
-        raise
 
 
 def find_files(spark: SparkSession, path: str) -> tuple[str, list[str] | None]:

@@ -10,7 +10,8 @@ from pyspark.sql import SparkSession
 
 from stackspark.errors import InputError
 from stackspark.reviews.failures import shown
-from stackspark.reviews.files import literal, suffix
+from stackspark.reviews.files import suffix
+from stackspark.spark.names import literal
 
 HEAD_LINES = 1000
 LONGEST_LINE = 64_000  # in bytes; of a longer line, the two ends are taken

@@ -26,11 +26,6 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def quoted(name: str) -> str:
-    """A name as Spark SQL must be given it, so that dots and backticks stay part of it."""
-    return "`" + name.replace("`", "``") + "`"
-
-
 def unused_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """The wanted names, with `_2`, `_3`... added where Spark, which ignores case, would see a repeat."""
     seen = {name.lower() for name in taken}

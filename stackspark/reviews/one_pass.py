@@ -13,10 +13,11 @@ from stackspark.reviews import labels
 from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, RATING, TEXT
 from stackspark.reviews.files import COMPRESSED
 from stackspark.reviews.formats.json_lines import PARSER_OPTIONS, JsonLines
-from stackspark.reviews.names import TITLE_NAMES, plain, quoted
+from stackspark.reviews.names import TITLE_NAMES, plain
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import NESTED_TYPES, Part
 from stackspark.reviews.ratings import HIGHEST, rating_in
+from stackspark.spark.names import quoted
 
 ONE_PASS_FROM_BYTES = 256 << 20
 SAMPLE_RECORDS = 10_000

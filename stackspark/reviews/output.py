@@ -12,12 +12,14 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.errors import OutputError, SettingsError
-from stackspark.reviews.expressions import FILE, MALFORMED, column
+from stackspark.reviews.expressions import FILE, MALFORMED
 from stackspark.reviews.failures import SPARK_ERRORS, explained, shown
-from stackspark.reviews.files import find_files, list_files, literal
+from stackspark.reviews.files import find_files
 from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import OUTPUT_FORMATS
 from stackspark.reviews.parts import NESTED_TYPES, is_table
+from stackspark.spark.listing import list_files
+from stackspark.spark.names import column, literal
 
 FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 NUMBER = r"^[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?\z"

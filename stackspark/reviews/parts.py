@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from stackspark.errors import InputError
 from stackspark.reviews import names
 from stackspark.reviews.failures import explained, shown
-from stackspark.reviews.files import find_files, list_files, literal, suffix, without_notes
+from stackspark.reviews.files import find_files, suffix, without_notes
 from stackspark.reviews.formats import columnar, plain_text
 from stackspark.reviews.formats.partitioned import with_partitions
 from stackspark.reviews.formats.registry import check_format, recognise
@@ -22,6 +22,8 @@ from stackspark.reviews.head import PARQUET_MAGIC, read_head
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.scan import Layout
 from stackspark.reviews.titles import without_rating
+from stackspark.spark.listing import list_files
+from stackspark.spark.names import literal
 
 MOST_SHARDS_OPENED = 20
 TEXT_TYPES = (T.StringType, T.BinaryType, T.VarcharType, T.CharType, T.NullType)

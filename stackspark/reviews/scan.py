@@ -12,8 +12,9 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType
 
-from stackspark.reviews.expressions import FILE, column, has_text, valid_utf8
+from stackspark.reviews.expressions import FILE, has_text, valid_utf8
 from stackspark.reviews.files import COMPRESSED
+from stackspark.spark.names import column
 
 SPREAD_FROM_BYTES = 4 << 20
 STORED_BYTES_A_PARTITION = 16 << 20

@@ -8,8 +8,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from stackspark.reviews.expressions import column
 from stackspark.reviews.parts import NESTED_TYPES
+from stackspark.spark.names import column
 
 
 def union_by_name(frames: Sequence[DataFrame]) -> DataFrame:

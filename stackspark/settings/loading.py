@@ -27,8 +27,7 @@ def load_settings(preset: str = "default", *changes: Mapping[str, Any]) -> Setti
     try:
         return Settings.model_validate(merged)
     except ValidationError as error:
-        known = [key for key, _ in _flatten(load_settings().model_dump())]
-        raise SettingsError(_explain(error.errors()[0], known)) from None
+        raise SettingsError(_explain(error.errors()[0])) from None
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -83,12 +82,13 @@ def _assign(settings: dict[str, Any], key: str, value: Any) -> None:
         settings[name] = value
 
 
-def _explain(error: ErrorDetails, known: list[str]) -> str:
+def _explain(error: ErrorDetails) -> str:
     path = [str(part) for part in error["loc"]]
     if "learners" in path:  # pydantic puts the learner's kind after its name
         del path[path.index("learners") + 2 : path.index("learners") + 3]
     key = ".".join(path)
     if error["type"] == "extra_forbidden":
+        known = [name for name, _ in _flatten(Settings.model_validate(_preset("default")).model_dump())]
         close = difflib.get_close_matches(key, known, 1) or [it for it in known if it.endswith(f".{key}")]
         return f"unknown setting {key}; " + (f"did you mean {close[0]}?" if close else "see docs/settings.md")
     if error["type"] == "union_tag_invalid":

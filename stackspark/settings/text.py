@@ -39,6 +39,8 @@ class TextSettings(Section):
     stop_words: Literal["keep", "drop", "drop_with_negations"]
     lemmatise: bool
     stem: bool
+    spark_nlp: bool
+    stages: str
     vocabulary_sample_mb: PositiveFloat
     words: TermSettings
     chars: TermSettings

@@ -9,14 +9,7 @@ from pyspark.sql.types import BooleanType, FractionalType, IntegralType, StringT
 from stackspark.errors import InputError
 from stackspark.model.decision import Label
 from stackspark.model.meta_features import CLASS_SUFFIX, OUTSIDE_PREFIX
-
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def column(name: str) -> Column:
-    return F.col(quoted(name))
+from stackspark.spark.names import column, quoted
 
 
 def find_field(frame: DataFrame, name: str, param: str) -> StructField:
@@ -53,7 +46,8 @@ def label_column(frame: DataFrame, name: str) -> Column:
 
 def label_index(label: Column, labels: list[Label]) -> Column:
     """Each label's place in `labels`, or -1."""
-    return F.array_position(F.array(*map(F.lit, labels)), label) - 1
+    # On Spark 3.5, F.array_position takes only a constant.
+    return F.call_function("array_position", F.array(*map(F.lit, labels)), label) - 1
 
 
 def key_column(frame: DataFrame, name: str, param: str) -> Column:

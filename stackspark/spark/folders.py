@@ -1,20 +1,23 @@
 """A model's folder on any of Spark's file systems, through Spark's own readers and writers."""
 
 import os
+import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
-from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from stackspark.errors import first_line
 from stackspark.model.folders import ArrowFolder, Folder
 from stackspark.spark.distribute import Batches, gathered
+from stackspark.spark.listing import list_files
+from stackspark.spark.names import literal
 
 _ROWS_PER_MESSAGE = 20_000
+_SCHEME_AND_HOST = re.compile(r"^\w+:(//[^/]*)?")
 
 
 def open_folder(spark: SparkSession, path: str | os.PathLike[str]) -> Folder:
@@ -48,16 +51,12 @@ class SparkFolder:
         self._spark = spark
 
     def files(self) -> list[str]:
-        reader = self._spark.read.format("binaryFile").option("recursiveFileLookup", True)
-        try:
-            uris = reader.load(self._pattern()).inputFiles()
-        except AnalysisException as error:
-            if "PATH_NOT_FOUND" in str(error):
-                return []
-            raise
-        # Spark gives whole URIs, while the path may be relative: cut after the folder's own name.
-        name = f"/{self.path.rpartition('/')[2]}/"
-        return sorted(unquote(urlsplit(uri).path).rpartition(name)[2] for uri in uris)
+        # Spark gives whole URIs, while the path may be relative.
+        own = posixpath.normpath(_SCHEME_AND_HOST.sub("", self.path) or "/")
+        paths = (_SCHEME_AND_HOST.sub("", uri) for uri in list_files(self._spark, literal(self.path)) or [])
+        if own.startswith("/"):
+            return [posixpath.relpath(path, own) for path in paths]
+        return [path.rpartition(f"/{own.replace('../', '')}/")[2] for path in paths]
 
     def check_writable(self) -> None:
         """Only a write would tell, and Spark could not take that back."""
@@ -65,12 +64,15 @@ class SparkFolder:
     def read_text(self, name: str) -> str:
         with _as_os_error():
             return "".join(
-                row.value for row in self._spark.read.text(self._pattern(name), wholetext=True).collect()
+                row.value
+                for row in self._spark.read.text(literal(f"{self.path}/{name}"), wholetext=True).collect()
             )
 
     def read_table(self, name: str) -> pa.Table:
         with _as_os_error():
-            return pa.Table.from_batches(gathered(self._spark.read.parquet(self._pattern(name)), list))
+            return pa.Table.from_batches(
+                gathered(self._spark.read.parquet(literal(f"{self.path}/{name}")), list)
+            )
 
     def write_text(self, name: str, text: str) -> None:
         frame = self._spark.createDataFrame([(text,)], "value string").coalesce(1)
@@ -81,11 +83,6 @@ class SparkFolder:
 
     def clear(self, name: str) -> None:
         self._spark.range(0).selectExpr("'' AS value").write.mode("overwrite").text(f"{self.path}/{name}")
-
-    def _pattern(self, name: str = "") -> str:
-        """Readers take a path as a glob."""
-        path = f"{self.path}/{name}".rstrip("/")
-        return "".join(f"\\{character}" if character in "[]{}*?" else character for character in path)
 
 
 @contextmanager

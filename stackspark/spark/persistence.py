@@ -5,25 +5,27 @@ import os
 from functools import cache
 from typing import Any, Self
 
-import pyarrow as pa
-from pyspark.ml import Model
+from pyspark.ml import Model, PipelineModel
 from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 
 from stackspark.errors import ModelError
 from stackspark.model import files
 from stackspark.settings.learners import described
 from stackspark.spark.folders import open_folder
+from stackspark.spark.token_stages import require_spark_nlp
 from stackspark.spark.training import Record
 
-SUMMARY, META_ROWS = "training.json", "meta.parquet"
+SUMMARY, META_ROWS, STAGES = "training.json", "meta.parquet", "stages"
 
 
 class SavedModel(Model, MLWritable, MLReadable):
-    """A fitted stage: something storable, its params, and perhaps the record of its training."""
+    """A fitted stage: something storable, its params, and perhaps a training record and token stages."""
 
-    def __init__(self, fitted: Any, record: Record | None = None) -> None:
+    def __init__(
+        self, fitted: Any, record: Record | None = None, stages: PipelineModel | None = None
+    ) -> None:
         super().__init__()
-        self.fitted, self.record = fitted, record
+        self.fitted, self.record, self.stages = fitted, record, stages
 
     def write(self) -> "ModelWriter":
         return ModelWriter(self)
@@ -40,7 +42,7 @@ class ModelWriter(MLWriter):
     def __init__(self, model: SavedModel) -> None:
         super().__init__()
         self._model = model
-        self._attachments: dict[str, str | pa.Table] = {}
+        self._attachments: dict[str, files.Attachment] = {}
         self.written_to = ""  # the new generation's folder, once saved
 
     def attach(self, name: str, text: str) -> Self:
@@ -55,14 +57,17 @@ class ModelWriter(MLWriter):
         if model.record:
             self._attachments[SUMMARY] = json.dumps(model.record.summary, indent=2, ensure_ascii=False)
             self._attachments[META_ROWS] = model.record.meta_table()
+        if model.stages:
+            self._attachments[STAGES] = model.stages.save
         params = described({param.name: value for param, value in model.extractParamMap().items()})
         content = {
             "class": _class_path(type(model)),
             "uid": model.uid,
             "params": params,
             "fitted": model.fitted,
+            "has_record": model.record is not None,
+            "needs_spark": model.stages is not None,
         }
-        content["has_record"] = model.record is not None
         self.written_to = f"{folder.path}/{files.save(folder, content, self._attachments)}"
         folder.write_text(files.SPARK_METADATA, json.dumps({"class": content["class"]}))
 
@@ -87,7 +92,15 @@ class ModelReader(MLReader):
             record = Record(saved.read_json(SUMMARY), cache(lambda: saved.read_table(META_ROWS)))
         model = self._class(content["fitted"], record)._resetUid(content["uid"])
         model._check_trust(path, self._trusts_pickle)
+        if content["needs_spark"]:
+            if uses_spark_nlp(saved):
+                require_spark_nlp()
+            model.stages = PipelineModel.load(f"{saved.folder.path}/{saved.generation}/{STAGES}")
         return model._set(**content["params"])
+
+
+def uses_spark_nlp(saved: files.Saved) -> bool:
+    return saved.content["needs_spark"] and saved.read_json(SUMMARY)["settings"]["text"]["spark_nlp"]
 
 
 def _class_path(model_class: type) -> str:

@@ -13,8 +13,9 @@ from stackspark.errors import InputError
 from stackspark.model.decision import Label
 from stackspark.progress import log
 from stackspark.settings import Settings
-from stackspark.spark.columns import column, label_index
+from stackspark.spark.columns import label_index
 from stackspark.spark.distribute import count_slots
+from stackspark.spark.names import column
 from stackspark.spark.sources import Payload
 
 MAX_CLASSES = 100
@@ -94,7 +95,9 @@ def read_rows(frame: DataFrame, payload: Payload, roles: Roles, seed: int) -> It
     with cached(frame.select(*(it.alias(name) for name, it in (carried | checked).items()))) as stored:
         usable = F.col("fingerprint").isNotNull() & F.col("label").isNotNull()
         group_hash = hashed(F.coalesce("group", F.col("fingerprint").cast("string")), "group")
-        identity = F.xxhash64(group_hash, *(column(name) for name in carried if name not in payload.columns))
+        identity = F.xxhash64(
+            "fingerprint", group_hash, *(column(name) for name in carried if name not in payload.columns)
+        )
         census = (
             stored.withColumn("partition", F.spark_partition_id())
             .groupBy(F.when(usable, F.col("label")).alias("label"))

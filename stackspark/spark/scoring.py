@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from stackspark.model.decision import BLANK, UNSURE, UNSURE_LABEL
 from stackspark.model.stack import Stack
 from stackspark.spark.columns import number_column
+from stackspark.spark.token_stages import TOKENS
 
 _RESULT = "_stackspark_result"
 
@@ -52,7 +53,7 @@ class Scored:
 
     def with_columns(self, columns: dict[str, Column]) -> DataFrame:
         """The input, followed by `columns`."""
-        return self.frame.select("*", *(it.alias(name) for name, it in columns.items())).drop(_RESULT)
+        return self.frame.select("*", *(it.alias(name) for name, it in columns.items())).drop(_RESULT, TOKENS)
 
 
 def score(frame: DataFrame, stack: Stack, inputs: Sequence[Column], probabilities: Probabilities) -> Scored:

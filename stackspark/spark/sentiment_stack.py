@@ -1,19 +1,27 @@
 """From text to sentiment in one Spark ML stage."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 
 from stackspark.model.predictor import Predictor
 from stackspark.progress import Stopwatch
+from stackspark.spark.columns import find_field
+from stackspark.spark.names import column
 from stackspark.spark.params import StackParams, text_param
 from stackspark.spark.scoring import Scored, score
-from stackspark.spark.sources import TextSource, as_reviews, review_column, text_payload
+from stackspark.spark.sources import TextSource, as_reviews, review_column, text_bytes, text_payload
 from stackspark.spark.splits import choose_placement
 from stackspark.spark.stack_model import StackModel
+from stackspark.spark.token_stages import TOKENS, fit_token_stages, remaining_steps, with_tokens
 from stackspark.spark.training import train_stack
 from stackspark.spark.vocabulary import fit_vectoriser, make_tokeniser
 
@@ -51,8 +59,14 @@ class SentimentStack(
 
     def _fit(self, dataset: DataFrame) -> "SentimentStackModel":
         settings, stopwatch = self.resolve_settings(), Stopwatch()
-        tokeniser = make_tokeniser(settings.text)
-        payload = text_payload(dataset, self.getTextCol(), "textCol", tokeniser)
+        text = column(find_field(dataset, self.getTextCol(), "textCol").name)
+        stages = fit_token_stages(dataset, text, settings.text)
+        tokeniser = make_tokeniser(remaining_steps(settings.text))
+        if stages:
+            dataset = with_tokens(dataset, text, stages)
+            payload = replace(text_payload(dataset, TOKENS, "textCol", tokeniser), key=F.xxhash64(text))
+        else:
+            payload = text_payload(dataset, self.getTextCol(), "textCol", tokeniser)
         with ExitStack() as caches:
             with stopwatch.stage("reading the reviews"):
                 rows = caches.enter_context(self._training_rows(dataset, payload, settings))
@@ -64,7 +78,7 @@ class SentimentStack(
                 )
             source = TextSource(vectoriser)
             stack, record = train_stack(rows, source, settings, placement, checkpoints, stopwatch)
-        return self._copyValues(SentimentStackModel(Predictor(vectoriser, stack), record))
+        return self._copyValues(SentimentStackModel(Predictor(vectoriser, stack), record, stages))
 
 
 class SentimentStackModel(StackModel, _SentimentParams):
@@ -72,15 +86,21 @@ class SentimentStackModel(StackModel, _SentimentParams):
 
     fitted: Predictor
 
+    def prepare(self, frame: DataFrame, text: Column) -> tuple[DataFrame, Column]:
+        """`frame`, and what the predictor reads of `text`: its bytes, or this model's stages' tokens."""
+        if self.stages:
+            return with_tokens(frame, text, self.stages), F.array_compact(TOKENS)
+        return frame, text_bytes(text)
+
     def score(self, frame: DataFrame, review: Column) -> Scored:
-        """`review` is from `review_column` or `text_bytes`."""
+        """The arguments are from `prepare`."""
         predictor = self.fitted
-        return score(
-            frame,
-            predictor.stack,
-            [review],
-            lambda columns, outside: predictor.probabilities(as_reviews(columns[0].tolist()), outside),
-        )
+
+        def probabilities(columns: Sequence[pd.Series], outside: dict[str, pd.Series]) -> np.ndarray:
+            return predictor.probabilities(as_reviews(columns[0].tolist()), outside)
+
+        return score(frame, predictor.stack, [review], probabilities)
 
     def _score(self, frame: DataFrame) -> Scored:
-        return self.score(frame, review_column(frame, self.getTextCol(), "textCol"))
+        review = review_column(frame, self.getTextCol(), "textCol")
+        return self.score(*self.prepare(frame, column(self.getTextCol())) if self.stages else (frame, review))

@@ -16,7 +16,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, StringType
 
 from stackspark.errors import InputError
-from stackspark.spark.columns import column, find_field
+from stackspark.spark.columns import find_field
+from stackspark.spark.names import column
 from stackspark.spark.vectors import flatten, from_unwrapped, unwrap
 from stackspark.stored import stored
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
@@ -128,7 +129,7 @@ class VectorSource:
         return list(self.widths)
 
     def payload(self, frame: DataFrame, features: str) -> Payload:
-        columns = {}
+        columns: dict[str, Column] = {}
         for view in self.widths:
             names = (f"{view}_size", f"{view}_indices", f"{view}_values")
             columns |= dict(zip(names, _unwrapped(frame, features, view), strict=True))

@@ -16,16 +16,10 @@ from stackspark.model.decision import Label, check_decision
 from stackspark.model.predictor import check_trust
 from stackspark.model.stack import Stack
 from stackspark.settings import load_settings
-from stackspark.spark.columns import (
-    column,
-    key_column,
-    label_column,
-    label_index,
-    outside_columns,
-    require_new,
-)
+from stackspark.spark.columns import key_column, label_column, label_index, outside_columns, require_new
 from stackspark.spark.distribute import count_slots, gathered
 from stackspark.spark.folders import frame_of
+from stackspark.spark.names import column
 from stackspark.spark.params import StackParams
 from stackspark.spark.persistence import SavedModel
 from stackspark.spark.scoring import Scored

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pyspark.ml.feature import StopWordsRemover
 
+from stackspark.errors import SettingsError
 from stackspark.settings.text import TextSettings
 from stackspark.spark.distribute import Batches, shuffled
 from stackspark.spark.rows import MEGABYTE, Rows
@@ -18,13 +19,17 @@ from stackspark.text.vocabulary import HashedTerms, Vocabulary
 _SHARDS = 8  # each is a range of keys, merged and capped by one task
 
 
+def stop_words(settings: TextSettings) -> list[str]:
+    if settings.stop_words == "keep":
+        return []
+    return choose_stop_words(StopWordsRemover.loadDefaultStopWords(settings.language), settings)
+
+
 def make_tokeniser(settings: TextSettings) -> Tokeniser:
     """The stop list is Spark's, and is kept in the model, so that scoring needs no Spark."""
-    if settings.stop_words == "keep":
-        return Tokeniser(settings)
-    return Tokeniser(
-        settings, choose_stop_words(StopWordsRemover.loadDefaultStopWords(settings.language), settings)
-    )
+    if settings.stages or settings.spark_nlp:
+        raise SettingsError("only SentimentStack and `train` take text.stages and text.spark_nlp; unset them")
+    return Tokeniser(settings, stop_words(settings))
 
 
 def fit_vectoriser(rows: Rows, tokeniser: Tokeniser, views: Sequence[str]) -> Vectoriser:

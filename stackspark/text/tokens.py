@@ -75,7 +75,7 @@ def _split(text: NDArray, text_offsets: NDArray, kinds: NDArray) -> tuple[NDArra
         previous = SEPARATOR
         for at in range(first, last):
             point = text[np.uint64(at)]
-            kind = np.int64(kinds[point])
+            kind = int(kinds[point])
             if kind == APOSTROPHE:
                 inside = previous == LETTER and at + 1 < last and kinds[text[at + 1]] == LETTER
                 kind, point = (LETTER if inside else SEPARATOR), np.uint32(ord("'"))
@@ -84,7 +84,7 @@ def _split(text: NDArray, text_offsets: NDArray, kinds: NDArray) -> tuple[NDArra
             continues = (kind == LETTER) & (previous == LETTER)
             hashes[count], starts[count], ends[count] = state, start, at
             count += np.uint64((previous != SEPARATOR) & (not continues))
-            keep = -np.int64(continues)  # all ones, or zero
+            keep = -int(continues)  # all ones, or zero
             state = extend_hash(_SEED ^ ((state ^ _SEED) & np.uint64(keep)), point)
             start = at ^ ((start ^ at) & keep)
             previous = kind

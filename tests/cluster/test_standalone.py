@@ -28,7 +28,7 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    path = tmp_path_factory.mktemp("archive") / "stackspark.tar"
+    path = tmp_path_factory.mktemp("archive") / "stackspark.tar.gz"
     subprocess.run([ROOT / "scripts" / "pack.sh", path], check=True)
     return path
 

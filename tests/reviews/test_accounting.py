@@ -36,7 +36,7 @@ def test_malformed_records_are_saved_even_when_they_fail_the_job(dump_of, save, 
 def test_the_side_output_replaces_nothing_else(dump_of, save, tmp_path):
     save("scores/part-0.json", GOOD_LINE)
     with pytest.raises(OutputError, match="holds other files"):
-        dump_of(save("a.jsonl", GOOD_LINE), malformed_output=str(tmp_path / "scores"))
+        dump_of(save("a.jsonl", GOOD_LINE + "cut\n"), malformed_output=str(tmp_path / "scores")).accounting()
 
 
 def test_a_quote_left_open_deep_in_a_csv_is_counted(dump_of, save):

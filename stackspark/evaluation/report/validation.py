@@ -1,7 +1,6 @@
 """The report's totals when there are no test rows: from the held-out answers that training kept."""
 
 import numpy as np
-from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -14,10 +13,8 @@ from stackspark.evaluation.report.counts import (
     Top,
     wrong_rows,
 )
-from stackspark.learners.scores import Classes
 from stackspark.model import meta_table
-from stackspark.model.contest import MetaRows
-from stackspark.model.decision import fit_decision
+from stackspark.model.decision import held_out_answers
 from stackspark.settings.schema import DecisionSettings
 from stackspark.spark.columns import key_column
 from stackspark.spark.sentiment_stack import SentimentStackModel
@@ -28,7 +25,8 @@ def validation_totals(model: SentimentStackModel, reviews: DataFrame) -> Totals:
     """`reviews` are the training rows. They are read once more, for a few of their texts."""
     table = model.record.meta_table()
     rows, probabilities = meta_table.from_table(table, model.labels)
-    predicted = _held_out_answers(model, rows, probabilities)
+    settings = DecisionSettings(**model.summary["settings"]["decision"])
+    predicted = held_out_answers(probabilities, rows.y, rows.parts, model.labels, settings)
     log_probabilities = np.log(np.maximum(probabilities, np.finfo(float).tiny))
     totals = count_answers(model.stack, rows.features, rows.y, log_probabilities, predicted)
 
@@ -37,18 +35,6 @@ def validation_totals(model: SentimentStackModel, reviews: DataFrame) -> Totals:
     found, sample = _texts(model, reviews, [key for _, key in worst])
     mistakes = [Mistake._make((*it, found[key])) for it, key in worst if key in found]
     return totals | {"mistakes": Top.of(mistakes, MISTAKES), "sample": Top.of(sample, SAMPLE_TEXTS)}
-
-
-def _held_out_answers(
-    model: SentimentStackModel, rows: MetaRows, probabilities: NDArray[np.float64]
-) -> Classes:
-    """As in the leaderboard, a row's threshold is chosen without it."""
-    settings, parts = DecisionSettings(**model.summary["settings"]["decision"]), rows.parts
-    answers = np.empty_like(rows.y)
-    for part in np.unique(parts):
-        decision = fit_decision(probabilities[parts != part], rows.y[parts != part], model.labels, settings)
-        answers[parts == part] = decision.best(probabilities[parts == part])
-    return answers
 
 
 def _texts(

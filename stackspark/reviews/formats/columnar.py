@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.reviews.expressions import FILE, MALFORMED, column, no_string, valid_utf8
+from stackspark.reviews.expressions import FILE, MALFORMED, no_string, valid_utf8
 from stackspark.reviews.scan import Layout, Purpose, Scan
+from stackspark.spark.names import column
 
 
 @dataclass(frozen=True)
