@@ -3,6 +3,7 @@
 import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -27,6 +28,13 @@ _MOST_SLOTS = 20_000
 def count_slots(spark: SparkSession) -> int:
     """How many tasks run at once. Spark Connect does not say, but cuts a range into that many partitions."""
     return spark.range(_MOST_SLOTS).select(F.spark_partition_id()).tail(1)[0][0] + 1
+
+
+def driver_threads(spark: SparkSession, count: int) -> ThreadPoolExecutor:
+    """Threads that submit jobs side by side."""
+    # On Spark Connect, MLlib's models answer only in a thread that has an active session.
+    activate = getattr(spark, "_set_default_and_active_session", lambda _: None)
+    return ThreadPoolExecutor(count, initializer=activate, initargs=(spark,))
 
 
 def gathered(frame: DataFrame, work: Callable[[Batches], Iterable[Result]]) -> list[Result]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -28,7 +27,7 @@ from stackspark.learners.tree import Tree
 from stackspark.model.base_level import Branch
 from stackspark.settings import learners as kinds
 from stackspark.spark import mllib_export as export
-from stackspark.spark.distribute import Batches, summed
+from stackspark.spark.distribute import Batches, driver_threads, summed
 from stackspark.spark.held_out import labelled_batches
 from stackspark.spark.rows import Rows
 from stackspark.spark.sources import Source
@@ -105,7 +104,7 @@ def fit_svm(examples: Examples, settings: kinds.SvmSettings, seed: int) -> Linea
     def against_the_rest(label: int) -> Any:
         return machine.fit(frame.withColumn("label", (F.col("label") == label).cast("double")))
 
-    with ThreadPoolExecutor() as threads:
+    with driver_threads(frame.sparkSession, examples.classes) as threads:
         labels = [1] if examples.classes == 2 else range(examples.classes)
         return export.linear_svcs(list(threads.map(against_the_rest, labels)))
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from stackspark.model.base_level import Branch, Part, gather
 from stackspark.model.base_training import BranchPlan, fit_branch
 from stackspark.progress import log
 from stackspark.spark.base_run import BaseResult, BaseRun
-from stackspark.spark.distribute import Batches, gathered, in_tasks, summed
+from stackspark.spark.distribute import Batches, driver_threads, gathered, in_tasks, summed
 from stackspark.spark.held_out import ROW_ORDER, HeldOut, labelled_batches
 from stackspark.spark.mllib_fits import Examples, cluster_fit, make_examples
 from stackspark.spark.rows import MEGABYTE, cached
@@ -52,7 +51,8 @@ def _fit_branches(run: BaseRun) -> list[Branch]:
     branches = run.checkpoints.given(sampled).stage(
         "features", lambda: _fit_on_sample(run, sampled, statistics)
     )
-    with ExitStack() as caches, ThreadPoolExecutor(len(run.settings.learners) * 2) as threads:
+    threads = driver_threads(run.rows.frame.sparkSession, sum(len(plan.learners) for plan in run.plans))
+    with ExitStack() as caches, threads:
         fits = []
         for plan, branch in zip(run.plans, branches, strict=True):
             names = [name for name, learner in plan.learners.items() if cluster_fit(learner)]
