@@ -53,6 +53,12 @@ def submit(title: str, archive: str, work: Path, workers: int, job: str, *argume
     print(f"| {title} | {workers} | {seconds:.0f} | {driver_peak:.2f} | {worker_peak:.2f} |", flush=True)
 
 
+def scoring_seconds(output: Path) -> float:
+    """From when Spark made the output's folder until it marked it complete."""
+    made = float(subprocess.check_output(["stat", "--format", "%.3W", output], text=True))
+    return (output / "_SUCCESS").stat().st_mtime - made
+
+
 def main(archive: str, small: str, large: str, work_dir: str) -> None:
     work = Path(work_dir).absolute()
     model = ["--model", str(work / "model"), "--overwrite"]
@@ -63,6 +69,7 @@ def main(archive: str, small: str, large: str, work_dir: str) -> None:
         submit(
             "score large", archive, work, workers, "score", large, *model, "--output", str(work / "scores")
         )
+        print(f"| of which scoring | {workers} | {scoring_seconds(work / 'scores'):.0f} | | |", flush=True)
 
 
 if __name__ == "__main__":

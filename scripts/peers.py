@@ -154,7 +154,7 @@ def main(name: str, train: Path, test: Path, model: Path, chars: bool) -> None:
     if name.startswith("MLlib"):
         from stackspark.cli.session import spark_session  # the same Spark settings as ours
 
-        with spark_session() as spark:
+        with spark_session([str(train)]) as spark:
             pipeline = mllib(spark, train, model, name.endswith("stack"))
             print("trained", flush=True)
             scored = pipeline.transform(spark.read.parquet(str(test)))

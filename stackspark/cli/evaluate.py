@@ -19,7 +19,7 @@ def run(
     inputs: list[str], reading: Reading, path: str, trust_pickle: bool, as_json: bool, report_path: str | None
 ) -> None:
     report.preload()
-    with spark_session(spark_nlp=model_uses_spark_nlp(path)) as spark:
+    with spark_session(inputs, spark_nlp=model_uses_spark_nlp(path)) as spark:
         model = SentimentStackModel.read().trustPickle(trust_pickle).load(path)
         destination = choose_destination(spark, report_path, path)
         # Stars are read into as many classes as the model has, unless the user says otherwise.

@@ -8,7 +8,7 @@ from stackspark.reviews.options import ReadOptions
 
 
 def run(inputs: list[str], options: ReadOptions, as_json: bool) -> None:
-    with spark_session() as spark, open_dump(spark, inputs, options) as dump:
+    with spark_session(inputs) as spark, open_dump(spark, inputs, options) as dump:
         accounting = dump.accounting(detailed=True)
     if as_json:
         print_json(accounting.to_dict())

@@ -50,7 +50,7 @@ class Job:
 
 
 def run(job: Job, overwrite: bool) -> None:
-    with spark_session(spark_nlp=model_uses_spark_nlp(job.model)) as spark:
+    with spark_session(job.inputs, spark_nlp=model_uses_spark_nlp(job.model)) as spark:
         model = job.load_model()
         job.check_output(spark, overwrite)
         with open_dump(spark, job.inputs, job.options, labelled=False) as dump:

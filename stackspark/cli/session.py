@@ -4,7 +4,7 @@ import io
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,12 +18,15 @@ from stackspark.spark.persistence import STAGES, uses_spark_nlp
 from stackspark.spark.token_stages import spark_nlp_coordinate
 
 _GIGABYTE = 2**30
+_SMALL_INPUT_BYTES = 50_000_000
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
 _WORKER_ALLOCATOR = str(_GIGABYTE)
 
 
 @contextmanager
-def spark_session(check: bool = True, spark_nlp: bool = False) -> Iterator[SparkSession]:
+def spark_session(
+    inputs: Sequence[str] = (), *, check: bool = True, spark_nlp: bool = False
+) -> Iterator[SparkSession]:
     """Spark's own failures become one line. With `check`, a cluster's workers are checked first."""
     is_given = "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ
     log_file = None if is_given else Path(tempfile.mkdtemp(prefix="stackspark-")) / "spark.log"
@@ -31,7 +34,7 @@ def spark_session(check: bool = True, spark_nlp: bool = False) -> Iterator[Spark
         builder = SparkSession.builder.appName("stackspark")
         if spark_nlp and not is_given:
             builder = builder.config("spark.jars.packages", spark_nlp_coordinate())
-        spark = _start_locally(builder, log_file) if log_file else builder.getOrCreate()
+        spark = _start_locally(builder, log_file, _is_small(inputs)) if log_file else builder.getOrCreate()
         if check and not (spark.conf.get("spark.master", "") or "").startswith("local["):
             check_workers(spark)
         yield spark
@@ -57,7 +60,17 @@ def model_uses_spark_nlp(path: str) -> bool:
     return uses_spark_nlp(files.read(ArrowFolder(path)))
 
 
-def _start_locally(builder: SparkSession.Builder, log_file: Path) -> SparkSession:
+def _is_small(inputs: Sequence[str]) -> bool:
+    """Whether these are local files, and few enough bytes for a job of seconds."""
+    paths = [Path(it) for it in inputs]
+    return (
+        bool(paths)
+        and all(map(os.path.isfile, paths))
+        and sum(it.stat().st_size for it in paths) < _SMALL_INPUT_BYTES
+    )
+
+
+def _start_locally(builder: SparkSession.Builder, log_file: Path, is_brief: bool) -> SparkSession:
     check_java()
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing outside this machine needs to connect
@@ -69,7 +82,9 @@ def _start_locally(builder: SparkSession.Builder, log_file: Path) -> SparkSessio
     settings = {
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{max(1, memory // 3)}g",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        # In a brief job, the optimising compiler takes more time than it wins back.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC"
+        + " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m" * is_brief,
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
         "spark.ui.enabled": "false",

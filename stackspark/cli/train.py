@@ -49,7 +49,7 @@ def run(
         tracking.require_mlflow()
     report.preload()
     out, stopwatch = console(as_json), Stopwatch()
-    with spark_session(spark_nlp=text.spark_nlp) as spark, ExitStack() as dumps:
+    with spark_session(inputs, spark_nlp=text.spark_nlp) as spark, ExitStack() as dumps:
         check_destination(open_folder(spark, path), overwrite)
         with stopwatch.stage("checking the input"):
             dump = dumps.enter_context(open_dump(spark, inputs, options))

@@ -1,5 +1,6 @@
 """Placement `mllib`: each fit spans the cluster, and the fits run at the same time."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -19,11 +20,13 @@ from stackspark.spark.base_run import BaseResult, BaseRun
 from stackspark.spark.distribute import Batches, driver_threads, gathered, in_tasks, summed
 from stackspark.spark.held_out import ROW_ORDER, HeldOut, labelled_batches
 from stackspark.spark.mllib_fits import Examples, cluster_fit, make_examples
-from stackspark.spark.rows import MEGABYTE, cached
+from stackspark.spark.rows import MEGABYTE, at_most, cached
 from stackspark.spark.sources import Source
-from stackspark.spark.splits import task_load
+from stackspark.spark.splits import should_refit, task_load
 
 _SAMPLE_MARGIN = 1.1  # a hash draws only about the rows asked for; the exact sample is cut from those
+
+Statistics = dict[str, np.ndarray]  # by view, as from `term_statistics`
 
 
 def fit_on_cluster(run: BaseRun) -> BaseResult:
@@ -31,14 +34,23 @@ def fit_on_cluster(run: BaseRun) -> BaseResult:
         run = replace(run, rows=rows)
         is_held_out = run.splits.fold == run.splits.held_out[0]
         kept = replace(rows, frame=rows.frame.where(~is_held_out))
-        branches = _fit_branches(replace(run, rows=kept, checkpoints=run.checkpoints.given("held out")))
-        held_out = gathered(rows.frame.where(is_held_out), partial(_score, run.source, branches))
-        return BaseResult(_fit_branches(run) if run.splits.refit else branches, [held_out])
+        first = replace(run, rows=kept, checkpoints=run.checkpoints.given("held out"))
+        statistics = _count_terms(first)
+        branches = _fit_branches(first, statistics)
+        meta_rows = at_most(rows.frame.where(is_held_out), run.settings.meta.max_holdout_rows)
+        held_out = gathered(meta_rows, partial(_score, run.source, branches))
+        # By the rows really held out: groups, copies and ties in time can make them more than was meant.
+        if should_refit(run.settings, 1 - _class_rows(statistics).sum() / rows.total):
+            branches = _fit_branches(run, _count_terms(run))
+        return BaseResult(branches, [held_out])
 
 
-def _fit_branches(run: BaseRun) -> list[Branch]:
-    statistics = run.checkpoints.stage("statistics", lambda: _count_terms(run))
-    class_rows = next(iter(statistics.values()))[:, -1]
+def _class_rows(statistics: Statistics) -> np.ndarray:
+    return next(iter(statistics.values()))[:, -1]
+
+
+def _fit_branches(run: BaseRun, statistics: Statistics) -> list[Branch]:
+    class_rows = _class_rows(statistics)
     if not class_rows.all():
         label = list(run.rows.counts)[class_rows.argmin()]
         raise InputError(
@@ -83,11 +95,11 @@ def _fit_part(run: BaseRun, plan: BranchPlan, branch: Branch, name: str, example
     return plan.part(name, run.checkpoints.given(branch.shaper, learner).stage(f"{name}-{branch.view}", fit))
 
 
-def _count_terms(run: BaseRun) -> dict[str, np.ndarray]:
+def _count_terms(run: BaseRun) -> Statistics:
     source, classes = run.source, len(run.rows.counts)
 
-    def count(batches: Batches) -> Iterator[dict[str, np.ndarray]]:
-        totals: dict[str, np.ndarray] = {}
+    def count(batches: Batches) -> Iterator[Statistics]:
+        totals: Statistics = {}
         for batch in batches:
             for views, y in labelled_batches(source, pa.table(batch), source.view_names):
                 for view, counts in views.counts.items():
@@ -96,20 +108,21 @@ def _count_terms(run: BaseRun) -> dict[str, np.ndarray]:
                     add_term_statistics(totals[view], counts, y)
         yield totals
 
-    if statistics := summed(run.rows.frame, run.rows.partitions, count):
+    if statistics := run.checkpoints.stage(
+        "statistics", lambda: summed(run.rows.frame, run.rows.partitions, count)
+    ):
         return statistics
     raise InputError("every review was held out, since they are all alike; add some that differ")
 
 
-def _fit_on_sample(
-    run: BaseRun, plans: Sequence[BranchPlan], statistics: dict[str, np.ndarray]
-) -> list[Branch]:
+def _fit_on_sample(run: BaseRun, plans: Sequence[BranchPlan], statistics: Statistics) -> list[Branch]:
     """Fit every shaper, and the learners that take a bounded sample."""
     source, classes, seed = run.source, len(run.rows.counts), run.settings.seed
-    rows = int(next(iter(statistics.values()))[:, -1].sum())
+    rows = int(_class_rows(statistics).sum())
     wanted = max([SAMPLE_ROWS, *(it.max_rows or rows for plan in plans for it in plan.learners.values())])
     affordable = run.settings.task_budget_mb * MEGABYTE / task_load(run.rows)
-    sample = run.rows.sample(min(_SAMPLE_MARGIN * wanted / rows, affordable))
+    share = min(_SAMPLE_MARGIN * wanted / rows, affordable)
+    sample = run.rows.frame if share >= 1 else at_most(run.rows.sample(share), math.ceil(share * rows))
 
     def work(own: Sequence[BranchPlan], table: pa.Table) -> Iterator[Branch]:
         batches = list(labelled_batches(source, table.sort_by(ROW_ORDER), [plan.input.view for plan in own]))

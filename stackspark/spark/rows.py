@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from pyspark import StorageLevel
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from stackspark.errors import InputError
@@ -22,6 +22,7 @@ MAX_CLASSES = 100
 HASH_RANGE = 2**62
 MEGABYTE = 1_000_000
 
+_MOST_COPIES = 100
 _PARTITION_BYTES = 32 * MEGABYTE
 
 
@@ -62,6 +63,13 @@ class Rows:
         even = self.frame.repartition(self.wanted_partitions, "draw").sortWithinPartitions("draw", "y")
         with cached(even) as frame:
             yield replace(self, frame=frame, partitions=self.wanted_partitions)
+
+
+def at_most(frame: DataFrame, rows: int) -> DataFrame:
+    """A repeatable sample that is truly bounded, though one text such as "Great" be 1% of a dump."""
+    copy = F.row_number().over(Window.partitionBy("draw").orderBy("y", "group", "key"))
+    few_copies = frame.withColumn("copy", copy).where(F.col("copy") <= _MOST_COPIES).drop("copy")
+    return few_copies.orderBy("draw", "y", "group", "key").limit(rows)
 
 
 @contextmanager

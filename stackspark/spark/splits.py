@@ -49,13 +49,17 @@ def choose_placement(rows: Rows, settings: Settings) -> Placement:
     return Placement("tasks", comparison)
 
 
+def should_refit(settings: Settings, held_out_share: float) -> bool:
+    return settings.meta.refit and held_out_share > _NEGLIGIBLE_SHARE
+
+
 def choose_splits(rows: Rows, settings: Settings, placement: Placement) -> Splits:
     """Fold 0 is the held-out share. By time, it holds the latest rows, and each next fold the ones before."""
     if placement.name == "tasks" and settings.meta.rows == "folds":
         held_out, share, refit = list(range(settings.folds)), 1 / settings.folds, True
     else:
         share = min(settings.meta.holdout, settings.meta.max_holdout_rows / rows.total)
-        held_out, refit = [0], settings.meta.refit and share > _NEGLIGIBLE_SHARE
+        held_out, refit = [0], should_refit(settings, share)
     edges = [share * fold for fold in range(1, max(len(held_out), 2))]
     if "time" in rows.frame.columns:
         passed = [F.coalesce(F.col("time") < cut, F.lit(True)) for cut in _times_back(rows, edges)]

@@ -159,3 +159,28 @@ def test_a_local_run_prints_no_noise_from_spark(folder):
         [sys.executable, "-m", "stackspark", *arguments], capture_output=True, text=True, check=True
     )
     assert (done.stdout.split()[:2], done.stderr) == (["Scored", "150"], "")
+
+
+def test_malformed_records_are_kept_beside_the_output(folder, tmp_path):
+    (tmp_path / "cut.jsonl").write_text((folder / "test.jsonl").read_text() + '{"text": "cut sho')
+    assert (
+        command("score", tmp_path / "cut.jsonl", "--model", folder / "model", "--output", tmp_path / "out")
+        == 0
+    )
+    assert len(pd.read_parquet(tmp_path / "out")) == 150
+    assert "cut sho" in "".join(part.read_text() for part in (tmp_path / "out-malformed").glob("part-*"))
+
+
+@pytest.mark.slow
+def test_every_sample_dump_can_be_inspected_scored_and_trained_on(folder, shared_data, tmp_path, capsys):
+    for number, (name, expected) in enumerate(
+        json.loads((shared_data / "expected.json").read_text()).items()
+    ):
+        path, output = shared_data / name, tmp_path / str(number)
+        assert command("inspect", path, "--json") == 0
+        assert expected.items() <= json.loads(capsys.readouterr().out).items()
+        assert command("score", path, "--model", folder / "model", "--output", output) == 0, name
+        assert pd.read_parquet(output, columns=["prediction"]).prediction.count() >= expected["kept"]
+        if name.startswith("dumps") and min(expected["labels"].values()) >= 5:
+            assert command("train", path, "--model", tmp_path / "model", "--overwrite") == 0, name
+        capsys.readouterr()

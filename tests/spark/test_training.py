@@ -9,6 +9,7 @@ from stackspark import SentimentStack
 from stackspark.errors import InputError, SettingsError
 from stackspark.settings import load_settings
 from stackspark.spark.distribute import summed
+from stackspark.spark.rows import at_most
 from stackspark.spark.sources import text_payload
 from stackspark.spark.splits import Placement, choose_splits
 from stackspark.text.vectoriser import Tokeniser
@@ -130,3 +131,11 @@ def test_sums_are_whole_through_a_tree_of_partitions(spark):
         lambda batches: ({"sum": it["id"].to_numpy().sum()} for it in batches),
     )
     assert total == {"sum": 499_500}
+
+
+def test_a_sample_stays_bounded_however_often_a_text_recurs(spark):
+    draw = F.when(F.col("id") < 5_000, 0).otherwise(F.col("id"))
+    frame = spark.range(6_000).select(
+        draw.alias("draw"), *(F.col("id").alias(it) for it in ("y", "group", "key"))
+    )
+    assert [row.draw for row in at_most(frame, 300).collect()] == [0] * 100 + list(range(5_000, 5_200))
