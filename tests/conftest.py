@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from pathlib import Path
@@ -24,6 +25,13 @@ def pytest_collection_modifyitems(config, items):
         slow = [item for item in items if item.get_closest_marker("slow")]
         config.hook.pytest_deselected(items=slow)
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.fixture(autouse=True)
+def _forget_captured_streams():
+    """A command that ran in this process logs to a stream that pytest closes after its test."""
+    yield
+    logging.getLogger("stackspark").handlers.clear()
 
 
 @pytest.fixture(scope="session")

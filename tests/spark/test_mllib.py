@@ -77,6 +77,7 @@ def test_hashed_classic_is_really_fitted_by_mllib_on_all_rows(spark, monkeypatch
         return fit(self, frame)
 
     monkeypatch.setattr(ml.JavaPredictor, "_fit", noting_fit)
+    spark.catalog.clearCache()
     cached_before = set(spark.sparkContext._jsc.getPersistentRDDs())
     settings = {"text.words": {"terms": "hashed", "max_terms": 4_096}, "learners.rpart.max_depth": 3}
     settings |= {"learners.svm.iterations": 4, "learners.nnet.iterations": 8}

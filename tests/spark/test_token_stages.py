@@ -9,6 +9,7 @@ from pyspark.ml.feature import RegexTokenizer, StopWordsRemover
 import stackspark
 from stackspark import SentimentStack
 from stackspark.errors import ModelError, SettingsError, SetupError
+from stackspark.spark.token_stages import spark_nlp_coordinate
 from tests.cli.test_commands import command
 from tests.corpus import make_reviews
 
@@ -63,6 +64,10 @@ def test_a_missing_jar_gives_its_coordinate(reviews):
 @pytest.mark.slow
 def test_spark_nlp_with_its_real_jar(tmp_path):
     pytest.importorskip("sparknlp")
+    group, name, version = spark_nlp_coordinate().split(":")
+    pom = f"https://repo.maven.apache.org/maven2/{group.replace('.', '/')}/{name}/{version}/{name}-{version}.pom"
+    if subprocess.run(["curl", "-fsI", pom], capture_output=True).returncode:
+        pytest.skip(f"Maven Central does not serve {name} {version} to this machine")
     make_reviews().to_parquet(tmp_path / "reviews.parquet")
 
     def run(name, *arguments):
@@ -72,7 +77,5 @@ def test_spark_nlp_with_its_real_jar(tmp_path):
         )
 
     trained = run("train", "--preset", "classic", "--set", "placement=tasks", "--set", "text.spark_nlp=true")
-    if "from Maven Central" in trained.stderr:
-        pytest.skip(trained.stderr.strip())
     assert trained.returncode == 0, trained.stderr
     assert json.loads(run("evaluate").stdout)["accuracy"] > 0.9
