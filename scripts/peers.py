@@ -152,9 +152,9 @@ def mllib(spark: Any, train: Path, model: Path, stacked: bool) -> Any:
 def main(name: str, train: Path, test: Path, model: Path, chars: bool) -> None:
     model.mkdir(parents=True, exist_ok=True)
     if name.startswith("MLlib"):
-        from stackspark.cli.session import spark_session  # the same Spark settings as ours
+        from stackspark.cli.session import spark_session  # our settings for a long job
 
-        with spark_session([str(train)]) as spark:
+        with spark_session() as spark:
             pipeline = mllib(spark, train, model, name.endswith("stack"))
             print("trained", flush=True)
             scored = pipeline.transform(spark.read.parquet(str(test)))

@@ -11,6 +11,7 @@ from stackspark import SentimentStack
 from stackspark.errors import ModelError, SettingsError, SetupError
 from stackspark.spark.token_stages import spark_nlp_coordinate
 from tests.cli.test_commands import command
+from tests.cluster.test_object_store import CENTRAL
 from tests.corpus import make_reviews
 
 
@@ -65,7 +66,7 @@ def test_a_missing_jar_gives_its_coordinate(reviews):
 def test_spark_nlp_with_its_real_jar(tmp_path):
     pytest.importorskip("sparknlp")
     group, name, version = spark_nlp_coordinate().split(":")
-    pom = f"https://repo.maven.apache.org/maven2/{group.replace('.', '/')}/{name}/{version}/{name}-{version}.pom"
+    pom = f"{CENTRAL}/{group.replace('.', '/')}/{name}/{version}/{name}-{version}.pom"
     if subprocess.run(["curl", "-fsI", pom], capture_output=True).returncode:
         pytest.skip(f"Maven Central does not serve {name} {version} to this machine")
     make_reviews().to_parquet(tmp_path / "reviews.parquet")

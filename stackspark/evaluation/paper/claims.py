@@ -1,6 +1,7 @@
 """Test the paper's two claims: a stack is at least as accurate as its best learner, and more consistent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -72,20 +73,20 @@ def conclusions(gains: pd.DataFrame, spreads: pd.DataFrame) -> Iterator[str]:
     if gains["seeds"].max() < 2:
         yield "One seed cannot test the paper's claims; use --seeds 2 or more."
         return
-    overall = gains[gains["size"] == 0].set_index("gain")
-    fair, cells = overall.loc[GAIN_FAIR], gains[(gains["size"] > 0) & (gains["gain"] == GAIN_FAIR)]
+    overall = gains[gains["size"] == 0].set_index("gain").to_dict("index")
+    fair, cells = overall[GAIN_FAIR], gains[(gains["size"] > 0) & (gains["gain"] == GAIN_FAIR)]
     verdict = {1: "holds", 0: "is not contradicted, but no gain is shown", -1: "does not hold"}
     yield (
         f"The claim that a stack improves on or keeps the best single accuracy {verdict[fair['direction']]}. "
         f"With both picked without the test rows, the stack gains {_effect(fair)}, and is behind beyond "
         f"noise in {sum(cells['direction'] < 0)} of {len(cells)} cells. With both picked on the test rows, "
-        f"as in the paper, it gains {_effect(overall.loc[GAIN_ON_TEST])}."
+        f"as in the paper, it gains {_effect(overall[GAIN_ON_TEST])}."
     )
-    by_name = spreads.set_index("spread")
-    if STACK_SPREAD not in by_name.index:
+    by_name = spreads.set_index("spread").to_dict("index")
+    if STACK_SPREAD not in by_name:
         yield "The claim that a stack is more consistent across data sets needs two data sets or more."
         return
-    spread, level = by_name.loc[STACK_SPREAD], by_name.loc[LEVEL_SPREAD]
+    spread, level = by_name[STACK_SPREAD], by_name[LEVEL_SPREAD]
     verdict = {-1: "holds", 0: "is not supported", 1: "does not hold"}
     yield (
         f"The claim that a stack is more consistent across data sets {verdict[spread['direction']]}. "
@@ -98,8 +99,8 @@ def p_value(p: float) -> str:
     return "–" if pd.isna(p) else "< 0.001" if p < 0.001 else f"= {p:.3f}"
 
 
-def _effect(test: pd.Series | pd.DataFrame) -> str:
-    difference, margin, p = (float(it) for it in test[["difference", "difference_margin", "p"]])
+def _effect(test: Mapping[Any, Any]) -> str:
+    difference, margin, p = test["difference"], test["difference_margin"], test["p"]
     return f"{100 * difference:+z.2f} ± {100 * margin:.2f} points (p {p_value(p)})"
 
 
