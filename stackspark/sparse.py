@@ -73,18 +73,19 @@ def multiply(matrix: Matrix, weights: NDArray[np.floating]) -> NDArray[np.floati
 def count_columns(columns: NDArray[np.int32], offsets: NDArray[np.int64], width: int) -> SparseRows:
     """Count each row's columns, ignoring negative ones."""
     distinct, counts = np.empty(len(columns) + 1, np.int32), np.empty(len(columns), np.float32)
-    seen = np.zeros(width + 1, np.int32)  # slot 0 takes the negative ones
-    bounds, size = np.zeros(len(offsets), np.int64), np.uint64(0)
+    seen, bounds, size = np.zeros(width, np.int32), np.zeros(len(offsets), np.int64), np.uint64(0)
     for row in range(len(offsets) - 1):
-        seen[0] = 1
+        start = known = size  # both loops write at every step, which spares them a branch
         for column in columns[offsets[row] : offsets[row + 1]]:
-            slot = np.uint32(column + 1)
+            distinct[known] = column
+            known += np.uint64(column >= 0)
+        for column in distinct[start:known].view(np.uint32):
             distinct[size] = column
-            size += np.uint64(seen[slot] == 0)
-            seen[slot] += 1
+            size += np.uint64(seen[column] == 0)
+            seen[column] += 1
         bounds[row + 1] = size
-        for at in range(np.uint64(bounds[row]), size):
-            slot = np.uint32(distinct[at] + 1)
+        for at in range(start, size):
+            slot = np.uint32(distinct[at])
             counts[at], seen[slot] = seen[slot], 0
     return SparseRows(bounds, distinct[:size], counts[:size], width)
 

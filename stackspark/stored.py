@@ -15,7 +15,13 @@ _ALIGNMENT = 64
 def stored(cls: type[T]) -> type[T]:
     """Mark a dataclass or settings class as storable. Its name and fields become part of the format."""
     _TYPES[cls.__name__] = cls
+    if dataclasses.is_dataclass(cls):
+        cls.__getstate__ = _fields  # type: ignore[method-assign, assignment]  # a pickle leaves caches behind
     return cls
+
+
+def _fields(item: Any) -> dict[str, Any]:
+    return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
 
 
 def pack(value: object) -> tuple[Any, bytes]:
@@ -31,7 +37,7 @@ def pack(value: object) -> tuple[Any, bytes]:
         if isinstance(item, BaseModel):
             return {"type": type(item).__name__, "settings": item.model_dump(mode="json")}
         if dataclasses.is_dataclass(item):
-            fields = {field.name: describe(getattr(item, field.name)) for field in dataclasses.fields(item)}
+            fields = {name: describe(member) for name, member in _fields(item).items()}
             return {"type": type(item).__name__, "fields": fields}
         if isinstance(item, dict):
             return {"map": {name: describe(member) for name, member in item.items()}}

@@ -57,7 +57,7 @@ def test_a_bad_setting_is_named(assignment, message):
 
 
 def test_an_unknown_preset_lists_the_known_ones():
-    with pytest.raises(SettingsError, match="classic, default"):
+    with pytest.raises(SettingsError, match="classic, deep, default"):
         load_settings("../default")
 
 

@@ -15,7 +15,7 @@ ModelFolder = Annotated[str, Option("--model", metavar="DIR", help="The model's 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 TrustPickle = Annotated[bool, Option("--trust-pickle", help="Allow a model that holds a pickled learner.")]
-Preset = Annotated[str, Option(metavar="NAME", help="default, fast, classic or paper.")]
+Preset = Annotated[str, Option(metavar="NAME", help="default, fast, deep, classic or paper.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 

@@ -43,6 +43,8 @@ def print_leaderboard(to: Console, title: str, board: dict[str, Any], prefix: st
             cells += [f"{entry['seconds']:.2f}", entry.get("engine", "tasks"), f"{entry['rows']:,}"]
         table.add_row(name, *cells, style="bold" if name == "stack" else None)
     to.print(table)
+    if (share := board["stack"].get(f"{prefix}routed_share")) is not None:
+        to.print(f"The stack includes a transformer, which read {share:.1%} of the reviews.")
     if (share := board["stack"].get(f"{prefix}unsure_share")) is not None:
         accuracy = board["stack"][f"{prefix}accuracy_when_sure"]
         to.print(f"Unsure of {share:.1%}, and right on {accuracy:.2%} of the rest.")

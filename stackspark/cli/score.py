@@ -13,7 +13,6 @@ from stackspark.model.decision import UNSURE_LABEL
 from stackspark.model.predictor import Predictor
 from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
-from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_output, score_columns, write_scores
 from stackspark.reviews.stream import open_stream
@@ -22,6 +21,7 @@ from stackspark.spark.distribute import gathered
 from stackspark.spark.folders import open_folder
 from stackspark.spark.names import column
 from stackspark.spark.sentiment_stack import SentimentStackModel
+from stackspark.spark.shipping import for_tasks
 from stackspark.spark.sources import as_reviews, text_bytes
 
 _FAMILIARITY_SAMPLE = 1_000
@@ -103,14 +103,14 @@ def _with_answers(
     names, scored = score_columns(records.columns, model.labels), model.score(*model.prepare(records, text))
     added = {names.prediction: scored.label, names.confidence: scored.confidence}
     added |= dict(zip(names.probabilities, scored.probabilities, strict=True))
+    if model.has_cascade:
+        added[names.routed] = scored.routed
     if job.explain and model.stages:
         raise SettingsError(
             "--explain needs the built-in tokeniser, and this model has Spark stages; leave it out"
         )
     if job.explain:
-        added[unused_names(["explanation"], taken=records.columns)[0]] = _explanation(
-            model.fitted, records, text
-        )
+        added[names.explanation] = _explanation(for_tasks(records.sparkSession, model.fitted), records, text)
     return scored.with_columns(added), column(names.prediction)
 
 

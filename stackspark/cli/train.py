@@ -19,6 +19,7 @@ from stackspark.reviews.options import ReadOptions
 from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
 from stackspark.spark.folders import open_folder
 from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
+from stackspark.transformer.packed import require_extra
 
 _REPORT = "report.html"
 
@@ -47,6 +48,8 @@ def run(
         raise SettingsError("--mlflow logs a model that needs no Spark; unset text.spark_nlp and text.stages")
     if to_mlflow:
         tracking.require_mlflow()
+    if estimator.resolve_settings().deep.model:
+        require_extra()
     report.preload()
     out, stopwatch = console(as_json), Stopwatch()
     with spark_session(inputs, spark_nlp=text.spark_nlp) as spark, ExitStack() as dumps:

@@ -9,15 +9,18 @@ from pyspark.sql import functions as F
 
 from stackspark.errors import InputError
 from stackspark.evaluation.report.counts import count_for_report, keep_examples
-from stackspark.learners.scores import Classes, Scores, per_class
+from stackspark.learners.scores import Classes, log_of, per_class
 from stackspark.metrics import Outcomes
 from stackspark.model.base_level import Evidence, join_rows
+from stackspark.model.cascade import Probabilities
 from stackspark.model.decision import UNSURE, Label
+from stackspark.model.predictor import Predictor
 from stackspark.model.stack import Stack
 from stackspark.reviews.spellings import canonical_label
 from stackspark.spark.columns import number_column
 from stackspark.spark.distribute import Batches, count_slots, summed
 from stackspark.spark.sentiment_stack import SentimentStackModel
+from stackspark.spark.shipping import for_tasks
 from stackspark.spark.sources import REVIEW, as_reviews, text_bytes
 
 _ROWS_PER_PARTITION = 200_000
@@ -41,8 +44,8 @@ def class_column(found: Sequence[str], labels: Sequence[Label]) -> Column:
 
 def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int) -> Totals:
     """`reviews` has the column `text`, and about `rows` rows."""
-    predictor, has_stages = model.fitted, model.stages is not None
-    stack, outside = predictor.stack, predictor.stack.outside_columns
+    predictor, has_stages = for_tasks(reviews.sparkSession, model.fitted), model.stages is not None
+    outside = predictor.stack.outside_columns
 
     def work(batches: Batches) -> Iterator[Totals]:
         for batch in batches:
@@ -50,9 +53,7 @@ def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int
             texts, y = as_reviews(batch[REVIEW].to_pylist()), batch["y"].to_numpy()
             read = as_reviews(batch["tokens"].to_pylist()) if has_stages else texts
             features = join_rows(list(predictor.features(read, scores)))
-            probabilities = stack.probabilities(features)
-            examples = keep_examples(texts, probabilities, stack.decision.best(probabilities), y)
-            yield count_outcomes(stack, features, y) | examples
+            yield _count_batch(predictor, texts, read, features, y)
 
     reviews, review = model.prepare(reviews, F.col("text"))
     frame = reviews.select(
@@ -68,26 +69,29 @@ def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int
     return summed(frame.coalesce(partitions), partitions, work)
 
 
-def count_outcomes(stack: Stack, features: Evidence, y: Classes) -> Totals:
-    log_probabilities = stack.combiner.log_probabilities(features)
-    predicted = stack.decision.best(np.exp(log_probabilities))
-    return count_answers(stack, features, y, log_probabilities, predicted) | {
-        ("meta_learners", name): Outcomes.of(candidate.log_probabilities(features), y)
-        for name, candidate in stack.candidates.items()
-    }
+def _count_batch(
+    predictor: Predictor, texts: Sequence[str], read: Sequence[Any], features: Evidence, y: Classes
+) -> Totals:
+    """`read` is what the model reads of `texts`."""
+    stack, plain = predictor.stack, predictor.stack.probabilities(features)
+    probabilities = predictor.second_opinion(read, plain).probabilities
+    predicted = stack.decision.best(probabilities)
+    totals = count_answers(stack, features, y, probabilities, predicted)
+    for name, candidate in stack.candidates.items():
+        totals["meta_learners", name] = Outcomes.of(candidate.log_probabilities(features), y)
+    if predictor.cascade:
+        totals["routing"] = predictor.cascade.routing.count(plain, stack.decision.best(plain), predicted, y)
+    return totals | keep_examples(texts, probabilities, predicted, y)
 
 
 def count_answers(
-    stack: Stack, features: Evidence, y: Classes, log_probabilities: Scores, predicted: Classes
+    stack: Stack, features: Evidence, y: Classes, probabilities: Probabilities, predicted: Classes
 ) -> Totals:
     """The counts for the base learners, and for a stack that gave these answers."""
-    probabilities, learners = (
-        np.exp(log_probabilities),
-        {name: per_class(features[name]) for name in stack.learners},
-    )
+    learners = {name: per_class(features[name]) for name in stack.learners}
     choices = stack.decision.choose(probabilities)
     return {
-        "stack": Outcomes.of(log_probabilities, y, predicted),
+        "stack": Outcomes.of(log_of(probabilities), y, predicted),
         "unsure": np.count_nonzero(choices == UNSURE),
         "sure_and_right": np.count_nonzero(choices == y),
         **{("learners", name): Outcomes.of(scores, y) for name, scores in learners.items()},
@@ -101,6 +105,8 @@ def figures(totals: Totals, stack: Stack, prefix: str = "") -> dict[str, Any]:
     if stack.decision.unsure_below:
         own[f"{prefix}unsure_share"] = totals["unsure"] / rows
         own[f"{prefix}accuracy_when_sure"] = totals["sure_and_right"] / max(rows - totals["unsure"], 1)
+    if "routing" in totals:
+        own[f"{prefix}routed_share"] = float(totals["routing"][0].sum() / rows)
     return {
         "stack": own,
         "learners": {name: totals["learners", name].metrics(prefix) for name in stack.learners},

@@ -13,6 +13,7 @@ import stackspark
 from stackspark.errors import OutputError, SetupError, first_line
 from stackspark.model import pyfunc
 from stackspark.model.predictor import Predictor
+from stackspark.transformer.packed import PACKAGES
 
 
 def require_mlflow() -> None:
@@ -78,7 +79,8 @@ def _requirements(predictor: Predictor) -> list[str]:
     names = [*pyfunc.SERVING_PACKAGES, "pandas", "mlflow-skinny"]
     names += ["simplemma"] if predictor.vectoriser.tokeniser.settings.lemmatise else []
     names += ["cloudpickle"] if predictor.stack.pickles else []
-    versions = {name: version(name) for name in names}
+    names += PACKAGES if predictor.cascade else []
+    versions = {name: version(name).partition("+")[0] for name in names}  # no index has torch's "+cpu"
     for pickled in predictor.stack.pickles:
         versions |= pickled.versions
     return [f"{name}=={it}" for name, it in versions.items()]

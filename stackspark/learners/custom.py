@@ -34,9 +34,6 @@ class Pickled:
     def _estimator(self) -> Any:
         return pickle.loads(self.payload.tobytes())
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Pickled, (self.payload, self.versions)  # without the estimator, which plain pickle may refuse
-
 
 def make_estimator(settings: CustomSettings) -> Any:
     """A new, unfitted estimator, from an instance or from a class's dotted path."""

@@ -14,6 +14,7 @@ from stackspark.sparse import Matrix, SparseRows, multiply, row_of, to_dense, to
 from stackspark.stored import stored
 
 SAMPLE_ROWS = 10_000  # enough to fit a projection or a scale
+LEAST_SQUARED_LENGTH = 1e-12  # so that an empty row can be scaled
 _PROJECTED_TERMS = 10_000
 
 
@@ -176,7 +177,7 @@ def _unit_weights(counts: SparseRows, weights: NDArray[np.float32]) -> tuple[NDA
             kept_columns[size], values[size] = column, weight
             size += np.uint64(weight > 0)
         offsets[row + 1] = size
-        own, squares = values[offsets[row] : offsets[row + 1]], 1e-12
+        own, squares = values[offsets[row] : offsets[row + 1]], LEAST_SQUARED_LENGTH
         for at in range(len(own)):
             squares += np.float64(own[at]) ** 2
         scale = np.float32(1 / np.sqrt(squares))

@@ -57,6 +57,10 @@ def log_softmax(scores: Scores) -> Scores:
     return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
 
 
+def log_of(probabilities: NDArray[np.float64]) -> Scores:
+    return np.log(np.maximum(probabilities, np.finfo(float).tiny))
+
+
 def vote_scores(votes: NDArray) -> Scores:
     """Log shares of the votes, smoothed so that a unanimous few are not taken for certainty."""
     return np.log((votes + 0.5) / (votes + 0.5).sum(axis=1, keepdims=True))

@@ -6,12 +6,13 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from stackspark.kernels import kernel
 from stackspark.learners.scores import Classes, Linear, Scores, dense_input, per_class
 from stackspark.settings.learners import SvmSettings
-from stackspark.sparse import Matrix, SparseRows, to_dense, to_scipy
+from stackspark.sparse import Matrix, SparseRows, row_of, to_dense
 from stackspark.stored import stored
 
-_DUAL_TOLERANCE = 0.1  # LIBLINEAR's own default; scikit-learn's is a thousand times tighter, for no gain
+_DUAL_TOLERANCE = 0.1  # LIBLINEAR's default
 _MAX_KERNEL_ROWS = 10_000  # their kernel matrix takes 800 MB
 
 
@@ -34,15 +35,55 @@ class RadialMachine:
 
 
 def fit(x: Matrix, y: Classes, settings: SvmSettings, seed: int) -> Linear | RadialMachine:
-    from sklearn.svm import LinearSVC
-
     if settings.kernel == "rbf":
         return _fit_radial(dense_input(x, "an RBF svm"), y, settings)
-    # The dual solver is the fast one on terms, and the primal on a few dense columns.
-    solver = {"dual": True, "tol": _DUAL_TOLERANCE} if isinstance(x, SparseRows) else {"dual": False}
-    model = LinearSVC(C=settings.cost, max_iter=settings.iterations, random_state=seed, **solver)
-    model.fit(to_scipy(x), y)
+    if isinstance(x, SparseRows):
+        return _fit_on_terms(x, y, settings, seed)
+    from sklearn.svm import LinearSVC
+
+    model = LinearSVC(C=settings.cost, max_iter=settings.iterations, dual=False).fit(x, y)
     return Linear.of(model.coef_, model.intercept_)
+
+
+def _fit_on_terms(x: SparseRows, y: Classes, settings: SvmSettings, seed: int) -> Linear:
+    """LIBLINEAR's method, without the sorted copy of the rows that takes LinearSVC most of its time."""
+    classes, random = int(y.max()) + 1, np.random.default_rng(seed)
+    machines = []
+    for label in [1] if classes == 2 else range(classes):
+        signs = np.where(y == label, 1.0, -1.0)
+        weights, duals = np.zeros(x.width + 1, np.float32), np.zeros(len(y))
+        for _ in range(settings.iterations):
+            if _sweep(x, random.permutation(len(y)), signs, settings.cost, duals, weights) <= _DUAL_TOLERANCE:
+                break
+        machines.append(weights)
+    return Linear.of(np.array(machines)[:, :-1], np.array(machines)[:, -1])
+
+
+@kernel
+def _sweep(
+    x: SparseRows, rows: NDArray, signs: NDArray, cost: float, duals: NDArray, weights: NDArray
+) -> float:
+    """Dual coordinate descent on the squared hinge (Hsieh et al. 2008). Returns the gradients' spread.
+
+    The last weight is the intercept.
+    """
+    ridge, lowest, highest = 0.5 / cost, 0.0, 0.0
+    for row in rows:
+        columns, values = row_of(x, row)
+        margin, squares = weights[-1], np.float32(1)
+        for at in range(len(columns)):
+            margin += values[at] * weights[columns[at]]
+            squares += values[at] * values[at]
+        gradient = signs[row] * margin - 1 + ridge * duals[row]
+        if duals[row] > 0 or gradient < 0:
+            lowest, highest = min(lowest, gradient), max(highest, gradient)
+            change = max(-gradient / (squares + ridge), -duals[row])
+            duals[row] += change
+            step = np.float32(change * signs[row])
+            weights[-1] += step
+            for at in range(len(columns)):
+                weights[columns[at]] += step * values[at]
+    return highest - lowest
 
 
 def _fit_radial(rows: NDArray[np.float64], y: Classes, settings: SvmSettings) -> RadialMachine:

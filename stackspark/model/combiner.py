@@ -37,6 +37,10 @@ class Alone:
     learner: str
     sharpness: float
 
+    @property
+    def inputs(self) -> Sequence[str]:
+        return [self.learner]
+
     def log_probabilities(self, features: Evidence) -> Scores:
         return log_softmax(self.sharpness * per_class(features[self.learner]))
 

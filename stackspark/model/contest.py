@@ -4,7 +4,7 @@ The rows are dealt into three parts. Each part is validated by the winner of a c
 between the other two alone, so no row helps to choose the learner that is judged on it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,11 +17,12 @@ from stackspark.learners.scores import Classes, Scores, log_softmax, per_class
 from stackspark.metrics import paired_z
 from stackspark.model.base_level import Evidence
 from stackspark.model.combiner import Alone, Combiner, fit_sharpness
-from stackspark.model.meta_features import meta_matrix
+from stackspark.model.meta_features import meta_inputs, meta_matrix
+from stackspark.settings import Settings
 from stackspark.settings.learners import LearnerSettings
 
 PARTS = 3
-_NOISE = 1.96  # standard errors
+NOISE = 1.96  # standard errors
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,26 @@ class MetaRows:
 class Trial(NamedTuple):
     combiner: Combiner  # fitted on all the meta rows
     held_out: Scores  # each row's log probabilities, from a fit on the other two parts
-    inner_correct: list[
-        NDArray[np.bool_]
-    ]  # for each part: the other two parts' rows, each judged by the other
+    # For each part: the other two parts' rows, each judged by a fit on the other.
+    inner_correct: list[NDArray[np.bool_]]
 
 
 class Verdict(NamedTuple):
     name: str
     combiner: Combiner | Alone
     held_out: Scores
+
+
+def hold_trials(rows: MetaRows, names: Iterable[str], settings: Settings) -> dict[str, Trial]:
+    """Try the meta learners with these names."""
+    trials = {}
+    for name in names:
+        candidate = settings.meta.learners[name]
+        inputs = meta_inputs(
+            rows.features, list(settings.base_learners), settings.meta.features, candidate.skips
+        )
+        trials[name] = try_candidate(rows, inputs, candidate, settings.seed)
+    return trials
 
 
 def try_candidate(rows: MetaRows, inputs: Sequence[str], settings: LearnerSettings, seed: int) -> Trial:
@@ -98,4 +110,4 @@ def decide(trials: dict[str, Trial], rows: MetaRows, learners: Sequence[str]) ->
 
 def simplest_within_noise(correct: dict[str, NDArray[np.bool_]]) -> str:
     best = max(correct.values(), key=np.count_nonzero)
-    return next(name for name, rival in correct.items() if paired_z(best, rival) <= _NOISE)
+    return next(name for name, rival in correct.items() if paired_z(best, rival) <= NOISE)

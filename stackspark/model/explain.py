@@ -40,6 +40,7 @@ class Explanation:
     prediction: Label | None  # as `predict` gives it
     label: Label  # the class that is explained: the prediction, or the best class if that is "unsure"
     confidence: float
+    routed: bool  # whether a transformer had a say; the learners and phrases are still the stack's
     learners: dict[str, float]  # each one's margin for the label; negative if it prefers another
     phrases: list[Phrase]  # strongest first
 
@@ -80,7 +81,9 @@ class _Batch:
         self._predictor, self._outside = predictor, outside
         self._texts = [text[:MAX_REVIEW_CHARACTERS] for text in texts]
         self._opinions = self._ask(self._texts, np.arange(len(texts)))
-        self._probabilities = np.exp(self._opinions.stack)
+        self._probabilities, self._routed = predictor.second_opinion(
+            self._texts, np.exp(self._opinions.stack)
+        )
         self._labels = predictor.stack.decision.best(self._probabilities)
 
     def explain(self, limit: int) -> list[Explanation]:
@@ -94,6 +97,7 @@ class _Batch:
                 answers[row],
                 stack.labels[label],
                 float(self._probabilities[row, label]),
+                bool(self._routed[row]),
                 {name: it[row] for name, it in margins.items()},
                 sorted(phrases, key=lambda it: -abs(it.weight))[:limit],
             )

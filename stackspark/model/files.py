@@ -24,6 +24,7 @@ SPARK_METADATA = "metadata"  # where Spark ML looks for the class of a pipeline'
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.parquet"
 _GENERATION = re.compile(r"generation-(\d+)/([^/]+)")
 _CHUNK_BYTES = 8 << 20
+_VOLUME_BYTES = 32 << 20  # Spark writes a file in one task, and a message to a task is limited in size
 
 Attachment: TypeAlias = (
     str | pa.Table | Callable[[str], None]
@@ -62,8 +63,12 @@ def save(folder: Folder, content: object, attachments: Mapping[str, Attachment])
     old = {int(found[1]) for name in folder.files() if (found := _GENERATION.match(name))}
     generation = _generation(max(old, default=0) + 1)
     tree, blob = pack(content)
-    chunks = [blob[start : start + _CHUNK_BYTES] for start in range(0, len(blob) + 1, _CHUNK_BYTES)]
-    folder.write_table(f"{generation}/{_ARRAYS}", pa.table({"chunk": range(len(chunks)), "bytes": chunks}))
+    volumes = _cut(memoryview(blob), _VOLUME_BYTES)
+    for number, volume in enumerate(volumes):
+        chunks = pa.array(_cut(volume, _CHUNK_BYTES), pa.binary())
+        folder.write_table(
+            f"{generation}/{_volume(number)}", pa.table({"chunk": range(len(chunks)), "bytes": chunks})
+        )
     for name, item in attachments.items():
         if isinstance(item, str):
             folder.write_text(f"{generation}/{name}", item)
@@ -71,7 +76,12 @@ def save(folder: Folder, content: object, attachments: Mapping[str, Attachment])
             folder.write_table(f"{generation}/{name}", item)
         else:
             item(f"{folder.path}/{generation}/{name}")
-    manifest = {"format": FORMAT_VERSION, "sha256": _checksums(tree, blob), "content": tree}
+    manifest = {
+        "format": FORMAT_VERSION,
+        "sha256": _checksums(tree, blob),
+        "volumes": len(volumes),
+        "content": tree,
+    }
     folder.write_text(f"{generation}/{_MANIFEST}", json.dumps(manifest))
     for number in _with_content(folder.files()) & old:
         folder.clear(_generation(number))
@@ -94,9 +104,12 @@ def read(folder: Folder) -> Saved:
                 f"the model at {folder.path} has format {manifest['format']}, and this stackspark reads "
                 f"up to {FORMAT_VERSION}; upgrade stackspark"
             )
-        tree, expected = manifest["content"], dict(manifest["sha256"])
-    with _naming_damage(folder, f"{generation}/{_ARRAYS}") as item:
-        blob = b"".join(folder.read_table(item).sort_by("chunk")["bytes"].to_pylist())
+        tree, expected, volumes = manifest["content"], dict(manifest["sha256"]), range(manifest["volumes"])
+    chunks = []
+    for number in volumes:
+        with _naming_damage(folder, f"{generation}/{_volume(number)}") as item:
+            chunks += folder.read_table(item).sort_by("chunk")["bytes"].to_pylist()
+    blob = b"".join(chunks)
     for name, checksum in _checksums(tree, blob).items():
         with _naming_damage(folder, f"{generation}/{name}"):
             if checksum != expected.get(name):
@@ -124,6 +137,14 @@ def _naming_damage(folder: Folder, item: str) -> Iterator[str]:
 def _checksums(tree: Any, blob: bytes) -> dict[str, str]:
     parts = {_MANIFEST: json.dumps(tree).encode(), _ARRAYS: blob}
     return {name: hashlib.sha256(data).hexdigest() for name, data in parts.items()}
+
+
+def _cut(data: memoryview, size: int) -> list[memoryview]:
+    return [data[start : start + size] for start in range(0, len(data) or 1, size)]
+
+
+def _volume(number: int) -> str:
+    return f"arrays-{number + 1}.parquet" if number else _ARRAYS
 
 
 def _generation(number: int) -> str:

@@ -26,11 +26,20 @@ def meta_features(evidence: Evidence, learners: Sequence[str]) -> Evidence:
     return {name: columns.clip(-_SCORE_LIMIT, _SCORE_LIMIT) for name, columns in features.items()}
 
 
-def meta_inputs(features: Evidence, learners: Sequence[str], kind: str) -> list[str]:
+def meta_inputs(
+    features: Evidence, learners: Sequence[str], kind: str, skips: Sequence[str] = ()
+) -> list[str]:
+    """The columns of all the learners but `skips`, unless that leaves none."""
+    learners = [name for name in learners if name not in skips] or learners
     outside = [name for name in features if name.startswith(OUTSIDE_PREFIX)]
     if kind == "classes":
         return [*(learner + CLASS_SUFFIX for learner in learners), *outside]
-    return [*(name for name in features if name.partition("_")[0] in learners), *outside]
+    return [*(name for name in features if source_of(name) in learners), *outside]
+
+
+def source_of(column: str) -> str:
+    """The learner that gives a column."""
+    return column.partition("_")[0]
 
 
 def meta_matrix(features: Evidence, names: Sequence[str]) -> NDArray[np.float64]:

@@ -28,8 +28,12 @@ def to_table(
             columns |= {f"{name}:{label}": values[:, at] for at, label in enumerate(labels)}
         if with_classes and "_" not in name:
             columns[name + CLASS_SUFFIX] = label_values.take(per_class(values).argmax(axis=1))
-    columns |= {f"{STACK}:{label}": np.exp(stack[:, at]) for at, label in enumerate(labels)}
-    return pa.table({**columns, GROUP: rows.groups})
+    return with_probabilities(pa.table({**columns, GROUP: rows.groups}), labels, np.exp(stack))
+
+
+def with_probabilities(table: pa.Table, labels: Sequence[Label], probabilities: np.ndarray) -> pa.Table:
+    added = {f"{STACK}:{label}": probabilities[:, at] for at, label in enumerate(labels)}
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added)
 
 
 def from_table(table: pa.Table, labels: Sequence[Label]) -> tuple[MetaRows, np.ndarray]:

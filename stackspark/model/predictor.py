@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +12,23 @@ from numpy.typing import NDArray
 from stackspark.errors import InputError, ModelError
 from stackspark.learners import ensembles  # noqa: F401 - registers its stored types
 from stackspark.model import files
-from stackspark.model.base_level import Evidence
+from stackspark.model.base_level import Evidence, terms_read
+from stackspark.model.cascade import Cascade, Probabilities
 from stackspark.model.decision import UNSURE_LABEL, Label
 from stackspark.model.explain import Explanation, explain
 from stackspark.model.folders import ArrowFolder
 from stackspark.model.stack import Stack
 from stackspark.stored import stored
 from stackspark.text.vectoriser import Vectoriser, chunks, is_blank
+from stackspark.transformer.packed import require_extra
 
 Texts = str | Iterable[str | None]
 Outside = Mapping[str, Any] | None  # for a model that was trained with outside scores: a column of each
+
+
+class Outcome(NamedTuple):
+    probabilities: Probabilities  # rows x classes; NaN for a blank review
+    routed: NDArray[np.bool_]  # whether a transformer read the review
 
 
 @stored
@@ -30,6 +38,7 @@ class Predictor:
 
     vectoriser: Vectoriser
     stack: Stack
+    cascade: Cascade | None = None
 
     @property
     def labels(self) -> list[Label]:
@@ -46,17 +55,23 @@ class Predictor:
 
     def predict_proba(self, texts: Texts, outside: Outside = None) -> NDArray[np.float64]:
         """Rows x classes, in the order of `labels`. A blank text's row is NaN."""
-        return self.probabilities(as_strings(texts), outside)
+        return self.outcome(as_strings(texts), outside).probabilities
+
+    def routed(self, texts: Texts, outside: Outside = None) -> NDArray[np.bool_]:
+        """Which texts a transformer reads. Finding that out does not run it."""
+        return self._routes(self._plain(as_strings(texts), outside))
 
     def explain(self, texts: Texts, outside: Outside = None, phrases: int = 10) -> list[Explanation | None]:
         """For each text: its answer, each learner's score, and its strongest `phrases`. None if blank."""
         return explain(self, as_strings(texts), outside, phrases)
 
-    def probabilities(self, reviews: Sequence[Any], outside: Outside = None) -> NDArray[np.float64]:
-        """As `predict_proba`, for reviews that are already all strings, or all lists of tokens."""
-        result = np.concatenate([self.stack.probabilities(it) for it in self.features(reviews, outside)])
-        result[is_blank(reviews)] = np.nan
-        return result
+    def outcome(self, reviews: Sequence[Any], outside: Outside = None) -> Outcome:
+        """For reviews that are already all strings, or all lists of tokens."""
+        return self.second_opinion(reviews, self._plain(reviews, outside))
+
+    def second_opinion(self, reviews: Sequence[Any], plain: Probabilities) -> Outcome:
+        """What becomes of the stack's own probabilities."""
+        return Outcome(self.cascade.refine(reviews, plain) if self.cascade else plain, self._routes(plain))
 
     def features(self, reviews: Sequence[Any], outside: Outside = None) -> Iterator[Evidence]:
         """The meta level's columns, for successive runs of the reviews."""
@@ -64,6 +79,25 @@ class Predictor:
         for chunk in chunks(reviews):
             learnt = self.stack.features(self.vectoriser.views(reviews[chunk]))
             yield learnt | {name: scores[chunk] for name, scores in given.items()}
+
+    @cached_property
+    def trimmed(self) -> "Predictor":
+        """Only the learners, views and terms that can move a probability."""
+        stack, known = self.stack.trimmed(), self.vectoriser.vocabularies
+        vocabularies = {
+            it.view: known[it.view].only(terms_read(stack.branches, it.view)) for it in stack.branches
+        }
+        return Predictor(replace(self.vectoriser, vocabularies=vocabularies), stack, self.cascade)
+
+    def _plain(self, reviews: Sequence[Any], outside: Outside) -> Probabilities:
+        result = np.concatenate(
+            [self.stack.probabilities(it) for it in self.trimmed.features(reviews, outside)]
+        )
+        result[is_blank(reviews)] = np.nan
+        return result
+
+    def _routes(self, plain: Probabilities) -> NDArray[np.bool_]:
+        return self.cascade.routing.routes(plain) if self.cascade else np.zeros(len(plain), bool)
 
     def __repr__(self) -> str:
         return f"Predictor(labels={self.labels}, learners={list(self.stack.learners)})"
@@ -100,6 +134,8 @@ def load(path: str | os.PathLike[str], *, trust_pickle: bool = False) -> Predict
             f"the model at {path} tokenises with Spark stages; use `score` or SentimentStackModel"
         )
     check_trust(content["fitted"].stack, path, trust_pickle)
+    if content["fitted"].cascade:
+        require_extra()
     return content["fitted"]
 
 

@@ -31,6 +31,8 @@ class ServedModel:
             "confidence": probabilities[range(len(texts)), decision.best(probabilities)],
             **{f"probability_{label}": probabilities[:, at] for at, label in enumerate(predictor.labels)},
         }
+        if predictor.cascade:
+            columns["routed"] = predictor.routed(texts, outside)
         if (params or {}).get("explain"):
             columns["explanation"] = [it and it.to_dict() for it in predictor.explain(texts, outside)]
         frame = pd.DataFrame(columns, model_input.index, dtype=object)

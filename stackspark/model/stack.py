@@ -1,7 +1,7 @@
 """Both levels together: from the views of a batch to probabilities."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from stackspark.errors import InputError
 from stackspark.learners.custom import Pickled
-from stackspark.model.base_level import Branch, Evidence, gather
+from stackspark.model.base_level import Branch, Evidence, gather, only_learners
 from stackspark.model.combiner import Alone, Combiner
 from stackspark.model.decision import Decision, Label
-from stackspark.model.meta_features import OUTSIDE_PREFIX, meta_features
+from stackspark.model.meta_features import OUTSIDE_PREFIX, meta_features, source_of
 from stackspark.stored import stored
 from stackspark.text.vectoriser import Views
 
@@ -38,6 +38,11 @@ class Stack:
         fits = [part.fitted for branch in self.branches for part in branch.parts]
         fits += [candidate.fitted for candidate in self.candidates.values()]
         return [fit.scorer for fit in fits if isinstance(fit.scorer, Pickled)]
+
+    def trimmed(self) -> "Stack":
+        """Without the base learners that the meta level does not read. Its probabilities are the same."""
+        learners = [name for name in self.learners if name in map(source_of, self.combiner.inputs)]
+        return replace(self, learners=learners, branches=only_learners(self.branches, learners))
 
     def features(self, views: Views) -> Evidence:
         """What the base learners say. Add `outside_features` to these where the stack has any."""

@@ -42,14 +42,22 @@ CANNOT_WRITE = re.compile(
 class ScoreColumns:
     prediction: str
     confidence: str
+    routed: str
+    explanation: str
     probabilities: list[str]  # in the order of the labels
 
 
 def score_columns(input_columns: Sequence[str], labels: Sequence[object]) -> ScoreColumns:
     """Names for the columns that scoring adds. One that the input has already gets `_2`, `_3`..."""
-    wanted = ["prediction", "confidence", *(f"probability_{label}" for label in labels)]
-    prediction, confidence, *probabilities = unused_names(wanted, taken=input_columns)
-    return ScoreColumns(prediction, confidence, probabilities)
+    wanted = [
+        "prediction",
+        "confidence",
+        "routed",
+        "explanation",
+        *(f"probability_{label}" for label in labels),
+    ]
+    prediction, confidence, routed, explanation, *probabilities = unused_names(wanted, taken=input_columns)
+    return ScoreColumns(prediction, confidence, routed, explanation, probabilities)
 
 
 def check_output(

@@ -29,6 +29,7 @@ class LearnerSettings(Section):
     width: int = Field(32, ge=1, le=MAX_DENSE_WIDTH)
     max_rows: NonNegativeInt = 0
     positions: bool = False
+    skips: tuple[str, ...] = ()  # of a meta learner: the base learners that it does without
 
     @property
     def is_linear(self) -> bool:
@@ -72,6 +73,10 @@ class NbSettings(LearnerSettings):
 class LdaSettings(LearnerSettings):
     kind: Literal["lda"]
     shrinkage: float = Field(0.001, ge=0, le=1)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
 
 
 class NnetSettings(LearnerSettings):

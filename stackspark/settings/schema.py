@@ -61,6 +61,16 @@ class DecisionSettings(Section):
     unsure_below: float = Field(ge=0, lt=1)
 
 
+class DeepSettings(Section):
+    model: str
+    revision: str
+    budget: float = Field(gt=0, le=1)
+    max_rows: int = Field(ge=100, le=50_000)
+    max_tokens: int = Field(ge=32, le=8_192)
+    prompt: str = Field(max_length=60, pattern=r"^$|\{mask\}")
+    quantise: Literal["auto"] | bool
+
+
 class Settings(Section):
     seed: int = Field(ge=0, lt=2**31)
     placement: Literal["auto", "tasks", "mllib"]
@@ -70,6 +80,12 @@ class Settings(Section):
     learners: Learners
     meta: MetaSettings
     decision: DecisionSettings
+    deep: DeepSettings
+
+    @property
+    def most_meta_rows(self) -> int | None:
+        """A transformer must read every meta row that it is responsible for."""
+        return int(self.deep.max_rows / self.deep.budget) if self.deep.model else None
 
     @property
     def base_learners(self) -> dict[str, LearnerSettings]:

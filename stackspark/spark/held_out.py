@@ -42,27 +42,27 @@ def labelled_batches(source: Source, table: pa.Table, views: Sequence[str]) -> I
 
 
 def assemble(
-    branches: Sequence[Sequence[HeldOut]], learners: Sequence[str], classes: int
-) -> tuple[MetaRows, pa.ChunkedArray]:
-    """Put each branch's pieces in one fixed order, and the branches side by side. Also gives row keys."""
+    branches: Sequence[Sequence[HeldOut]], learners: Sequence[str], classes: int, most_rows: int | None
+) -> tuple[MetaRows, pa.Table]:
+    """The meta rows in one fixed order, with the branches side by side; and their columns of ROW_ORDER."""
     evidence: Evidence = {}
     for pieces in branches:
-        require_enough(sum(len(piece.identity["y"]) for piece in pieces))
+        if not pieces:
+            raise too_few_rows()
         table = pa.concat_tables([pa.table(piece.identity) for piece in pieces], promote_options="permissive")
-        order = pc.sort_indices(table, ROW_ORDER).to_numpy()
+        order = pc.sort_indices(table, ROW_ORDER).to_numpy()[:most_rows]
         evidence |= {name: it[order] for name, it in join_rows([piece.evidence for piece in pieces]).items()}
     table = table.take(order)
     groups = table["group"].to_numpy()
-    require_enough(len(np.unique(groups)))
+    if len(np.unique(groups)) < PARTS:
+        raise too_few_rows()
     outside = {name: scores for name, scores in evidence.items() if name.startswith(OUTSIDE_PREFIX)}
-    return MetaRows(
-        meta_features(evidence, learners) | outside, table["y"].to_numpy().copy(), groups, classes
-    ), table["key"]
+    features = meta_features(evidence, learners) | outside
+    return MetaRows(features, table["y"].to_numpy().copy(), groups, classes), table
 
 
-def require_enough(distinct_rows: int) -> None:
-    if distinct_rows < PARTS:
-        raise InputError(
-            "there are too few distinct reviews, or groups of them, to hold any out for the meta level; "
-            "add reviews, or use placement=tasks with meta.rows=folds"
-        )
+def too_few_rows() -> InputError:
+    return InputError(
+        "there are too few distinct reviews, or groups of them, to hold any out for the meta level; "
+        "add reviews, or use placement=tasks with meta.rows=folds"
+    )

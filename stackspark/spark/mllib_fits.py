@@ -135,8 +135,7 @@ def fit_nnet(examples: Examples, settings: kinds.NnetSettings, seed: int) -> Sco
 
 
 def fit_lda(examples: Examples, settings: kinds.LdaSettings, seed: int) -> Linear:
-    classes = examples.classes
-    return lda.solve(examples.total(lambda x, y: lda.moments(x, y, classes)), classes, settings)
+    return lda.fit_from(examples.total, examples.classes, examples.is_sparse, settings)
 
 
 def fit_custom(examples: Examples, settings: kinds.MllibSettings, seed: int) -> Scorer:

@@ -44,6 +44,7 @@ class HasSettings(Params):
 class StackParams(HasSettings, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
     predictedLabelCol = text_param("predictedLabelCol", "output: the predicted label, as the user knows it")
     labelIndexCol = text_param("labelIndexCol", "output: a label that is not a number, in prediction's terms")
+    routedCol = text_param("routedCol", "output, of a model with a transformer: whether that read the review")
     groupCol = text_param("groupCol", "rows with the same value here share a fold")
     keyCol = text_param("keyCol", "the meta DataFrame's row_key; by default xxhash64 of the input column")
     timeCol = text_param("timeCol", "folds are spans of this column's time, and the latest rows are held out")
@@ -57,7 +58,7 @@ class StackParams(HasSettings, HasLabelCol, HasPredictionCol, HasProbabilityCol,
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(predictedLabelCol="predictedLabel", labelIndexCol="labelIndex")
+        self._setDefault(predictedLabelCol="predictedLabel", labelIndexCol="labelIndex", routedCol="routed")
         self._setDefault(groupCol="", keyCol="", timeCol="", workDir="", outsideCols=[])
 
     @contextmanager

@@ -34,8 +34,8 @@ class SavedModel(Model, MLWritable, MLReadable):
     def read(cls) -> "ModelReader":
         return ModelReader(cls)
 
-    def _check_trust(self, path: object, trust_pickle: bool) -> None:
-        """Refuse a pickle that the user has not allowed. Only a stack can hold one."""
+    def _check_usable(self, path: object, trust_pickle: bool) -> None:
+        """Refuse a pickle that the user has not allowed, or a transformer that cannot run here."""
 
 
 class ModelWriter(MLWriter):
@@ -91,7 +91,7 @@ class ModelReader(MLReader):
         if content["has_record"]:
             record = Record(saved.read_json(SUMMARY), cache(lambda: saved.read_table(META_ROWS)))
         model = self._class(content["fitted"], record)._resetUid(content["uid"])
-        model._check_trust(path, self._trusts_pickle)
+        model._check_usable(path, self._trusts_pickle)
         if content["needs_spark"]:
             if uses_spark_nlp(saved):
                 require_spark_nlp()

@@ -10,14 +10,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stackspark.model.decision import BLANK, UNSURE, UNSURE_LABEL
+from stackspark.model.predictor import Outcome
 from stackspark.model.stack import Stack
 from stackspark.spark.columns import number_column
 from stackspark.spark.token_stages import TOKENS
 
 _RESULT = "_stackspark_result"
 
-# From the columns of a batch, and its outside scores, to rows x classes, with NaN for a blank review.
-Probabilities = Callable[[Sequence[pd.Series], dict[str, pd.Series]], np.ndarray]
+# From the columns of a batch, and its outside scores.
+Judge = Callable[[Sequence[pd.Series], dict[str, pd.Series]], Outcome]
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Scored:
         """The probability of the best class, also when it is too low to be given as the answer."""
         return self.if_answered(F.col(f"{_RESULT}.confidence"))
 
+    @property
+    def routed(self) -> Column:
+        return self.if_answered(F.col(f"{_RESULT}.routed"))
+
     def pick(self, options: Sequence[Any]) -> Column:
         """The option that stands for the chosen class; null if there is none."""
         return F.get(F.array(*map(F.lit, options)), F.col(f"{_RESULT}.choice"))
@@ -56,17 +61,18 @@ class Scored:
         return self.frame.select("*", *(it.alias(name) for name, it in columns.items())).drop(_RESULT, TOKENS)
 
 
-def score(frame: DataFrame, stack: Stack, inputs: Sequence[Column], probabilities: Probabilities) -> Scored:
+def score(frame: DataFrame, stack: Stack, inputs: Sequence[Column], judge: Judge) -> Scored:
     """Only `inputs` go to Python; the other columns stay in the JVM, whatever their types."""
     decision, outside, count = stack.decision, stack.outside_columns, len(inputs)
     names = [f"p{at}" for at in range(len(stack.labels))]
+    fields = [*(f"{name} double" for name in names), "confidence double", "choice int", "routed boolean"]
 
-    @F.pandas_udf(", ".join(f"{name} double" for name in [*names, "confidence"]) + ", choice int")  # type: ignore[call-overload]
+    @F.pandas_udf(", ".join(fields))  # type: ignore[call-overload]
     def answer(*columns: pd.Series) -> pd.DataFrame:
-        matrix = probabilities(columns[:count], dict(zip(outside, columns[count:], strict=True)))
+        matrix, routed = judge(columns[:count], dict(zip(outside, columns[count:], strict=True)))
         confidence = matrix[np.arange(len(matrix)), decision.best(matrix)]
         choice = decision.choose(matrix).astype(np.int32)
-        return pd.DataFrame(matrix, columns=names).assign(confidence=confidence, choice=choice)
+        return pd.DataFrame(matrix, columns=names).assign(confidence=confidence, choice=choice, routed=routed)
 
     scores = [number_column(frame, name, "the input's outside score") for name in outside]
     return Scored(frame.select("*", answer(*inputs, *scores).alias(_RESULT)), stack)

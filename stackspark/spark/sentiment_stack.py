@@ -5,25 +5,27 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from stackspark.model.predictor import Predictor
+from stackspark.model.predictor import Outcome, Predictor
 from stackspark.progress import Stopwatch
+from stackspark.spark.cascade_training import add_cascade
 from stackspark.spark.columns import find_field
 from stackspark.spark.names import column
 from stackspark.spark.params import StackParams, text_param
 from stackspark.spark.scoring import Scored, score
+from stackspark.spark.shipping import for_tasks
 from stackspark.spark.sources import TextSource, as_reviews, review_column, text_bytes, text_payload
 from stackspark.spark.splits import choose_placement
 from stackspark.spark.stack_model import StackModel
 from stackspark.spark.token_stages import TOKENS, fit_token_stages, remaining_steps, with_tokens
 from stackspark.spark.training import train_stack
 from stackspark.spark.vocabulary import fit_vectoriser, make_tokeniser
+from stackspark.transformer.fetching import fetch
 
 
 class _SentimentParams(StackParams):
@@ -60,6 +62,7 @@ class SentimentStack(
     def _fit(self, dataset: DataFrame) -> "SentimentStackModel":
         settings, stopwatch = self.resolve_settings(), Stopwatch()
         text = column(find_field(dataset, self.getTextCol(), "textCol").name)
+        transformer = fetch(settings.deep) if settings.deep.model else None  # refused now, not after training
         stages = fit_token_stages(dataset, text, settings.text)
         tokeniser = make_tokeniser(remaining_steps(settings.text))
         if stages:
@@ -76,15 +79,23 @@ class SentimentStack(
                 vectoriser = checkpoints.stage(
                     "vocabulary", lambda: fit_vectoriser(rows, tokeniser, settings.views)
                 )
-            source = TextSource(vectoriser)
-            stack, record = train_stack(rows, source, settings, placement, checkpoints, stopwatch)
-        return self._copyValues(SentimentStackModel(Predictor(vectoriser, stack), record, stages))
+            trained = train_stack(rows, TextSource(vectoriser), settings, placement, checkpoints, stopwatch)
+            cascade = None
+            if transformer:
+                with stopwatch.stage("teaching the transformer"):
+                    trained, cascade = add_cascade(trained, rows, transformer, settings)
+        predictor = Predictor(vectoriser, trained.stack, cascade)
+        return self._copyValues(SentimentStackModel(predictor, trained.record, stages))
 
 
 class SentimentStackModel(StackModel, _SentimentParams):
     """Adds prediction, predictedLabel, probability and rawPrediction, in a single pass through Python."""
 
     fitted: Predictor
+
+    @property
+    def has_cascade(self) -> bool:
+        return self.fitted.cascade is not None
 
     def prepare(self, frame: DataFrame, text: Column) -> tuple[DataFrame, Column]:
         """`frame`, and what the predictor reads of `text`: its bytes, or this model's stages' tokens."""
@@ -94,12 +105,12 @@ class SentimentStackModel(StackModel, _SentimentParams):
 
     def score(self, frame: DataFrame, review: Column) -> Scored:
         """The arguments are from `prepare`."""
-        predictor = self.fitted
+        predictor = for_tasks(frame.sparkSession, self.fitted.trimmed)
 
-        def probabilities(columns: Sequence[pd.Series], outside: dict[str, pd.Series]) -> np.ndarray:
-            return predictor.probabilities(as_reviews(columns[0].tolist()), outside)
+        def judge(columns: Sequence[pd.Series], outside: dict[str, pd.Series]) -> Outcome:
+            return predictor.outcome(as_reviews(columns[0].tolist()), outside)
 
-        return score(frame, predictor.stack, [review], probabilities)
+        return score(frame, predictor.stack, [review], judge)
 
     def _score(self, frame: DataFrame) -> Scored:
         review = review_column(frame, self.getTextCol(), "textCol")

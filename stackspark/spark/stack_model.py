@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from stackspark.errors import InputError, SettingsError
 from stackspark.model import meta_table
+from stackspark.model.base_level import only_learners
 from stackspark.model.decision import Label, check_decision
 from stackspark.model.predictor import check_trust
 from stackspark.model.stack import Stack
@@ -24,6 +25,7 @@ from stackspark.spark.params import StackParams
 from stackspark.spark.persistence import SavedModel
 from stackspark.spark.scoring import Scored
 from stackspark.spark.training import Record, train_meta_level
+from stackspark.transformer.packed import require_extra
 
 _LEAST_PROBABILITY = 1e-300
 
@@ -41,6 +43,11 @@ class StackModel(SavedModel, StackParams):
         return list(self.stack.labels)
 
     @property
+    def has_cascade(self) -> bool:
+        """Whether a transformer reads the reviews that the stack is unsure of."""
+        return False
+
+    @property
     def summary(self) -> dict[str, Any]:
         """The leaderboard, settings and versions, as in the saved training.json."""
         return self.record.summary
@@ -56,24 +63,24 @@ class StackModel(SavedModel, StackParams):
         `settings` may change meta.features, meta.learners and decision, and may switch learners off.
         `outside` has row_key, and columns of scores to add.
         """
+        if self.has_cascade:
+            raise SettingsError(
+                "a transformer depends on this meta level, so refitMeta cannot change it; use fit"
+            )
         spark, table = SparkSession.active(), self.record.meta_table()
         before = load_settings("default", self.summary["settings"])
         after = load_settings("default", self.summary["settings"], settings or {})
-        if after.text != before.text or any(
+        if (after.text, after.deep) != (before.text, before.deep) or any(
             it != before.base_learners.get(n) for n, it in after.base_learners.items()
         ):
             raise SettingsError(
-                "refitMeta cannot change the text settings or a base learner; use fit for that"
+                "refitMeta cannot change a base learner, or the text or deep settings; use fit for that"
             )
         check_decision(after.decision, self.labels)
         rows, _ = meta_table.from_table(
             table if outside is None else _with_outside(table, outside), self.labels
         )
-        branches = [
-            replace(branch, parts=parts)
-            for branch in self.stack.branches
-            if (parts := [part for part in branch.parts if part.learner in after.base_learners])
-        ]
+        branches = only_learners(self.stack.branches, after.base_learners)
         keys, refitted = table[meta_table.KEY], self.copy()
         stack, refitted.record = train_meta_level(
             spark, count_slots(spark), branches, rows, keys, after, self.summary
@@ -97,6 +104,8 @@ class StackModel(SavedModel, StackParams):
             ),
             self.predictedLabelCol: scored.label,
         }
+        if self.has_cascade:
+            outputs[self.routedCol] = scored.routed
         label_type = "string" if isinstance(labels[0], str) else "boolean"
         if not are_numbers and (self.getLabelCol(), label_type) in dataset.dtypes:
             index = label_index(label_column(dataset, self.getLabelCol()), labels)
@@ -105,8 +114,10 @@ class StackModel(SavedModel, StackParams):
         require_new(dataset, {param.name: name for param, name in names.items()})
         return scored.with_columns({name: outputs[param] for param, name in names.items()})
 
-    def _check_trust(self, path: object, trust_pickle: bool) -> None:
+    def _check_usable(self, path: object, trust_pickle: bool) -> None:
         check_trust(self.stack, path, trust_pickle)
+        if self.has_cascade:
+            require_extra()
 
 
 def _with_outside(table: pa.Table, outside: DataFrame) -> pa.Table:

@@ -12,6 +12,8 @@ from pyspark.ml.param.shared import HasFeaturesCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
+from stackspark.errors import SettingsError
+from stackspark.model.predictor import Outcome
 from stackspark.model.stack import Stack
 from stackspark.progress import Stopwatch
 from stackspark.spark.params import StackParams
@@ -49,11 +51,15 @@ class StackingClassifier(
 
     def _fit(self, dataset: DataFrame) -> "StackingClassificationModel":
         settings = self.resolve_settings()
+        if settings.deep.model:
+            raise SettingsError(
+                "a transformer reads text, not vectors; use SentimentStack, or unset deep.model"
+            )
         source = VectorSource.of(dataset, self.getFeaturesCol(), settings.views)
         with self._training_rows(dataset, source.payload(dataset, self.getFeaturesCol()), settings) as rows:
             checkpoints = self._checkpoints(rows, settings).given(source)
             placement = choose_placement(rows, settings)
-            stack, record = train_stack(rows, source, settings, placement, checkpoints, Stopwatch())
+            stack, record, _ = train_stack(rows, source, settings, placement, checkpoints, Stopwatch())
         return self._copyValues(StackingClassificationModel(VectorStack(source, stack), record))
 
 
@@ -82,7 +88,8 @@ class StackingClassificationModel(StackModel, HasFeaturesCol):
         columns = fitted.source.payload(frame, self.getFeaturesCol()).columns
         names = list(columns)
 
-        def probabilities(values: Sequence[pd.Series], outside: dict[str, pd.Series]) -> np.ndarray:
-            return fitted.probabilities(pa.table([pa.array(it) for it in values], names), outside)
+        def judge(values: Sequence[pd.Series], outside: dict[str, pd.Series]) -> Outcome:
+            found = fitted.probabilities(pa.table([pa.array(it) for it in values], names), outside)
+            return Outcome(found, np.zeros(len(found), bool))
 
-        return score(frame, fitted.stack, list(columns.values()), probabilities)
+        return score(frame, fitted.stack, list(columns.values()), judge)

@@ -11,7 +11,7 @@ from stackspark.model.base_level import Branch
 from stackspark.model.base_training import BranchPlan, fit_branch
 from stackspark.spark.base_run import BaseResult, BaseRun
 from stackspark.spark.distribute import in_tasks
-from stackspark.spark.held_out import ROW_ORDER, HeldOut, labelled_batches, require_enough
+from stackspark.spark.held_out import ROW_ORDER, HeldOut, labelled_batches, too_few_rows
 from stackspark.spark.sources import Source
 
 
@@ -48,7 +48,7 @@ def _run_jobs(
     for plan, held_out, is_final in jobs:
         training = [batch for fold in batches if fold != held_out for batch in batches[fold]]
         if not training:
-            require_enough(0)
+            raise too_few_rows()
         branch = fit_branch(plan, training, classes, seed)
         if held_out in folds:  # in a small set a fold may be empty
             evidence = [branch.evidence(batch.views) for batch in batches[held_out]]

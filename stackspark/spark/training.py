@@ -1,21 +1,21 @@
 """Train both levels of the stack, from rows and a source of views."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from platform import python_version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyspark.sql import SparkSession
 
 from stackspark import __version__
 from stackspark.errors import InputError
 from stackspark.model.base_level import Branch
 from stackspark.model.base_training import plan_branches
-from stackspark.model.contest import MetaRows, Trial, try_candidate
-from stackspark.model.meta_features import meta_inputs
+from stackspark.model.contest import MetaRows, hold_trials
 from stackspark.model.meta_level import complete_stack
 from stackspark.model.meta_table import to_table
 from stackspark.model.stack import Stack
@@ -41,6 +41,12 @@ class Record:
     meta_table: Callable[[], pa.Table]
 
 
+class Trained(NamedTuple):
+    stack: Stack
+    record: Record
+    draws: NDArray[np.int64]  # of each meta row, by which its text can be found again
+
+
 def train_stack(
     rows: Rows,
     source: Source,
@@ -48,7 +54,7 @@ def train_stack(
     placement: Placement,
     checkpoints: Checkpoints,
     stopwatch: Stopwatch,
-) -> tuple[Stack, Record]:
+) -> Trained:
     log.info("Placement %s, since %s", placement.name, placement.reason)
     labels, learners = list(rows.counts), list(settings.base_learners)
     splits = choose_splits(rows, settings, placement)
@@ -58,7 +64,7 @@ def train_stack(
     run = BaseRun(rows, source, plan_branches(settings, source.view_names), splits, settings, checkpoints)
     with stopwatch.stage("training the base learners"):
         base = fit_in_tasks(run) if placement.name == "tasks" else fit_on_cluster(run)
-        meta_rows, keys = assemble(base.held_out, learners, len(labels))
+        meta_rows, identity = assemble(base.held_out, learners, len(labels), settings.most_meta_rows)
     details = {
         "labels": labels,
         "rows": rows.total,
@@ -69,9 +75,10 @@ def train_stack(
         "versions": _versions(rows.frame.sparkSession),
     }
     with stopwatch.stage("choosing the meta learner"):
-        return train_meta_level(
-            rows.frame.sparkSession, rows.slots, base.branches, meta_rows, keys, settings, details
+        stack, record = train_meta_level(
+            rows.frame.sparkSession, rows.slots, base.branches, meta_rows, identity["key"], settings, details
         )
+    return Trained(stack, record, identity["draw"].to_numpy())
 
 
 def train_meta_level(
@@ -83,18 +90,10 @@ def train_meta_level(
     settings: Settings,
     details: dict[str, Any],
 ) -> tuple[Stack, Record]:
-    candidates, seed, labels = enabled(settings.meta.learners), settings.seed, details["labels"]
-    inputs = meta_inputs(rows.features, list(settings.base_learners), settings.meta.features)
-    if empty := [
-        name for name in inputs if name in rows.features and not np.isfinite(rows.features[name]).any()
-    ]:
+    names, labels = list(enabled(settings.meta.learners)), details["labels"]
+    if empty := [name for name, values in rows.features.items() if not np.isfinite(values).any()]:
         raise InputError(f"no held-out row has a number in {empty[0]}; check that column and its row keys")
-
-    def work(names: Sequence[str], _: pa.Table) -> Iterator[tuple[str, Trial]]:
-        return ((name, try_candidate(rows, inputs, candidates[name], seed)) for name in names)
-
-    names = list(candidates)
-    done = dict(in_tasks(spark, slots, names, work))
+    done = dict(in_tasks(spark, slots, names, lambda own, _: hold_trials(rows, own, settings).items()))
     stack, leaderboard, held_out = complete_stack(
         labels, branches, rows, {it: done[it] for it in names}, settings
     )

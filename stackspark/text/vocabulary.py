@@ -1,7 +1,8 @@
 """Give n-gram keys their columns, by look-up or by hashing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 from stackspark.kernels import kernel
 from stackspark.stored import stored
 from stackspark.text.ngrams import KEY_MASK, LOW_BITS, LOW_MASK, NO_KEY
+from stackspark.text.tokens import MULTIPLIER
 
 UNKNOWN = -1
 _EMPTY = LOW_MASK  # no key, and a column that reads as UNKNOWN
-_SLOTS_PER_TERM = 2.5  # two-choice placement needs just over 2
-_MAX_EVICTIONS = 500
+_SLOTS_PER_TERM, _TERMS_PER_BUCKET = 1.25, 3
+_HALF = np.uint64(32)
 
 
 @stored
@@ -26,6 +28,9 @@ class HashedTerms:
     def columns(self, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
         buckets = ((keys >> LOW_BITS) % np.uint64(self.width)).astype(np.int32)
         return np.where(keys == NO_KEY, np.int32(UNKNOWN), buckets)
+
+    def only(self, columns: NDArray[np.bool_]) -> "HashedTerms":
+        return self
 
 
 @stored
@@ -41,50 +46,66 @@ class CountedTerms:
         return len(self.keys)
 
     def columns(self, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
-        return _look_up(self._table, keys)
+        return _look_up(*self._index, keys)
+
+    def only(self, columns: NDArray[np.bool_]) -> "CountedTerms":
+        """With the terms of all other columns forgotten. A smaller table is quicker to search."""
+        return replace(self, keys=np.where(columns, self.keys, NO_KEY))
 
     @cached_property
-    def _table(self) -> NDArray[np.uint64]:
-        slots = int(_SLOTS_PER_TERM * self.width) + 64
-        while not len(table := _place(self.keys, slots)):
-            slots += slots // 4
-        return table
+    def _index(self) -> tuple[NDArray[np.uint16], NDArray[np.uint64]]:
+        entries = np.sort((self.keys | np.arange(self.width, dtype=np.uint64))[self.keys != NO_KEY])
+        salts = np.zeros(len(entries) // _TERMS_PER_BUCKET + 1, np.uint16)
+        table = np.full(int(_SLOTS_PER_TERM * len(entries)) + 64, _EMPTY)
+        bounds = np.searchsorted(
+            _scaled(entries & KEY_MASK, len(salts)), np.arange(len(salts) + 1, dtype=np.uint64)
+        )
+        _place(entries, bounds, np.argsort(-np.diff(bounds).astype(np.int16), kind="stable"), salts, table)
+        return salts, table
 
 
 Vocabulary = HashedTerms | CountedTerms
 
 
-# Cuckoo hashing: a key is in one of two slots, so a look-up has no branch and many can be in flight.
+# Perfect hashing: each bucket of keys has a salt that sends them all to slots of their own. So a look-up
+# reads one slot and has no branch, and many can be in flight.
 @kernel
-def _homes(key: np.uint64, slots: int) -> tuple[np.uint64, np.uint64]:
-    half = np.uint64(32)
-    other = (key >> LOW_BITS) * np.uint64(0xD6E8FEB86659FD93)
-    return (key >> half) * np.uint64(slots) >> half, (other >> half) * np.uint64(slots) >> half
-
-
-@kernel
-def _place(keys: NDArray[np.uint64], slots: int) -> NDArray[np.uint64]:
-    """The table of key | column, or an empty array if `slots` proves too few."""
-    table = np.full(slots, _EMPTY)
-    for column in range(len(keys)):
-        entry = keys[column] | np.uint64(column)
-        slot = _homes(keys[column], slots)[0]
-        for _ in range(_MAX_EVICTIONS):
-            entry, table[slot] = table[slot], entry
-            if entry == _EMPTY:
-                break
-            first, second = _homes(entry & KEY_MASK, slots)
-            slot = second if slot == first else first
-        else:
-            return table[:0]
-    return table
+def _scaled(hashes: Any, size: int) -> Any:
+    """A place below `size` for a hash, or for an array of them, in the hashes' own order."""
+    return (hashes >> _HALF) * np.uint64(size) >> _HALF
 
 
 @kernel
-def _look_up(table: NDArray[np.uint64], keys: NDArray[np.uint64]) -> NDArray[np.int32]:
+def _slot(key: np.uint64, salt: int, slots: int) -> np.uint64:
+    return _scaled((key >> LOW_BITS ^ np.uint64(salt) * MULTIPLIER) * MULTIPLIER, slots)
+
+
+@kernel
+def _place(entries: NDArray, bounds: NDArray, fullest_first: NDArray, salts: NDArray, table: NDArray) -> None:
+    """Fill in `salts` and `table`. An entry is key | column."""
+    for bucket in fullest_first:
+        at = first = bounds[bucket]
+        while at < bounds[bucket + 1]:
+            slot = _slot(entries[at], salts[bucket], len(table))
+            if table[slot] == _EMPTY:
+                table[slot] = entries[at]
+                at += 1
+                continue
+            for placed in range(first, at):
+                table[_slot(entries[placed], salts[bucket], len(table))] = _EMPTY
+            at = first
+            salts[bucket] += 1
+            if not salts[bucket]:
+                raise ValueError("a vocabulary holds the same key twice")
+
+
+@kernel
+def _look_up(salts: NDArray, table: NDArray, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
     columns = np.empty(len(keys), np.int32)
+    slots = columns.view(np.uint32)
+    for at in range(len(keys)):  # a loop of its own, so that the next has nothing to wait for
+        slots[at] = _slot(keys[at], salts[_scaled(keys[at], len(salts))], len(table))
     for at in range(len(keys)):
-        first, second = _homes(keys[at], len(table))
-        column = min(table[first] ^ keys[at], table[second] ^ keys[at])  # a match cancels the key
+        column = table[slots[at]] ^ keys[at]  # a match cancels the key
         columns[at] = np.int32(column) | -np.int32(column >= LOW_MASK)
     return columns

@@ -4,8 +4,8 @@ import numpy as np
 
 from stackspark.model.base_level import gather
 from stackspark.model.base_training import Batch, fit_branch, plan_branches
-from stackspark.model.contest import MetaRows, try_candidate
-from stackspark.model.meta_features import meta_features, meta_inputs
+from stackspark.model.contest import MetaRows, hold_trials
+from stackspark.model.meta_features import meta_features
 from stackspark.model.meta_level import complete_stack
 from stackspark.model.predictor import Predictor
 from stackspark.settings import load_settings
@@ -39,6 +39,5 @@ def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=No
     if outside:
         features[f"outside_{outside}"] = reviews[[outside]].to_numpy()[half:]
     rows = MetaRows(features, y[half:].copy(), np.arange(len(y) - half), len(labels))
-    inputs = meta_inputs(features, learners, settings.meta.features)
-    trials = {meta: try_candidate(rows, inputs, settings.meta.learners[meta], 0)}
+    trials = hold_trials(rows, [meta], settings)
     return Predictor(vectoriser, complete_stack(labels.tolist(), branches, rows, trials, settings)[0])

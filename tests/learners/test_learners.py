@@ -1,18 +1,22 @@
 import numpy as np
 import pytest
+from scipy.sparse import csr_matrix
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from stackspark.errors import SettingsError
 from stackspark.learners import lda
+from stackspark.learners.features import Weighted
 from stackspark.learners.fitting import fit_learner, stratified_sample
 from stackspark.learners.positions import PLACES, evidence_by_place
+from stackspark.learners.scores import contrasts, per_class
+from stackspark.learners.term_table import TermTable
 from stackspark.learners.tree import LEAF
 from stackspark.settings import load_settings
-from stackspark.sparse import SparseRows, to_sparse
+from stackspark.sparse import SparseRows, to_dense, to_sparse
 from stackspark.text.vectoriser import OrderedTerms
 
 KINDS = ["knn", "rpart", "nb", "lda", "nnet", "svm", "ctree", "logistic"]
@@ -64,6 +68,46 @@ def test_our_scorers_agree_with_scikit_learn(ours, theirs, classes):
     (x, y), (new_x, _) = blobs(classes, gap=1.5), blobs(classes, seed=1, gap=1.5)
     predicted = fit_learner(x, y, classes, ours, 0).scores(new_x).argmax(axis=1)
     assert (predicted == theirs.fit(x, y).predict(new_x)).mean() > 0.99
+
+
+def terms(classes, rows=500, width=60):
+    """Sparse counts, whose first columns lean to the classes. The first row is empty."""
+    random = np.random.default_rng(0)
+    y = random.integers(classes, size=rows)
+    counts = csr_matrix(
+        random.poisson(0.2 + np.eye(width)[y]) * (np.arange(rows) > 0)[:, None], dtype=np.float32
+    )
+    return SparseRows(counts.indptr.astype(np.int64), counts.indices, counts.data, width), y
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_svm_on_terms_finds_the_solution_of_liblinear(classes):
+    counts, y = terms(classes)
+    x = Weighted(np.ones(counts.width, np.float32)).apply(counts)
+    margins = LinearSVC(C=0.7).fit(to_dense(x), y).decision_function(to_dense(x))
+    found = contrasts(fit_learner(x, y, classes, learner("svm"), 0).scores(x))
+    assert found == pytest.approx(contrasts(per_class(margins.reshape(len(y), -1))), abs=0.06)
+
+
+def test_lda_on_weighted_terms_is_diagonal():
+    x, y = terms(2)
+    dense = to_dense(x).astype(np.float64)
+    means = np.array([dense[y == label].mean(axis=0) for label in (0, 1)])
+    variances = ((dense - means[y]) ** 2).mean(axis=0)
+    weights = (means[1] - means[0]) / (variances + np.quantile(variances, 0.99))
+    expected = (dense - means.mean(axis=0)) @ weights + np.log(y.mean() / (1 - y.mean()))
+    fitted = fit_learner(x, y, 2, learner("lda", features="weighted"), 0)
+    assert contrasts(fitted.scores(x))[:, 0] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_a_term_table_scores_as_each_learner_would(classes):
+    counts, y = terms(classes)
+    shaper = Weighted(np.random.default_rng(1).integers(3, size=counts.width).astype(np.float32))
+    x = shaper.apply(counts)
+    learners = {kind: fit_learner(x, y, classes, learner(kind), 0).scorer for kind in ("svm", "nb", "lda")}
+    for kind, scores in TermTable(shaper, learners).scores(counts).items():
+        assert scores == pytest.approx(learners[kind].scores(x), abs=1e-5)
 
 
 def test_lda_from_merged_batches_gives_the_usual_posteriors():

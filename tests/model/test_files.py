@@ -66,6 +66,15 @@ def test_a_missing_file_is_named(folder, missing, message):
         files.read(folder)
 
 
+def test_large_arrays_are_kept_in_several_files(tmp_path):
+    large = np.arange(5_000_000)
+    files.save(ArrowFolder(tmp_path), large, {})
+    assert (files.read(ArrowFolder(tmp_path)).content == large).all()
+    next(tmp_path.rglob("arrays-2.parquet")).unlink()
+    with pytest.raises(ModelError, match=r"damaged at .*arrays-2.parquet"):
+        files.read(ArrowFolder(tmp_path))
+
+
 def test_a_newer_format_is_refused(folder):
     manifest = next(Path(folder.path).rglob("manifest.json"))
     manifest.write_text(json.dumps({"format": files.FORMAT_VERSION + 1}))

@@ -34,7 +34,7 @@ def noisy_votes(rows=3_000, seed=0, share=0.5):
 def test_independent_learners_combine_into_something_better():
     y, (a, b, c) = noisy_votes()
     verdict, accuracy = contest(meta_rows({"a": a, "b": b, "c": c}, y))
-    assert verdict.name == "logistic"
+    assert verdict.name == "lean"
     assert accuracy > ((a > 0) == y).mean() + 0.08
 
 

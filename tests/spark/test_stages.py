@@ -83,7 +83,8 @@ def test_cross_validator_tunes_the_stack_on_mllibs_own_features(reviews):
         HashingTF(inputCol="tokens", outputCol="features"),
         classifier,
     ]
-    crippled = {**SMALL, "learners.lda.width": 1, "learners.svm.enabled": False, "learners.nb.enabled": False}
+    crippled = {**SMALL, "learners.svm.enabled": False, "learners.nb.enabled": False}
+    crippled |= {"learners.lda.features": "projected", "learners.lda.width": 1}
     grid = ParamGridBuilder().addGrid(classifier.settings, [crippled, SMALL]).build()
     evaluator = MulticlassClassificationEvaluator(labelCol="labelIndex", metricName="accuracy")
     tuned = CrossValidator(

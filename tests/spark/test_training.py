@@ -32,7 +32,7 @@ def test_the_meta_frame_has_a_named_column_for_each_learner(model, reviews):
 
 def test_the_summary_records_the_contest(model):
     summary = model.summary
-    assert set(summary["meta_learners"]) == {*summary["learners"], "logistic"}
+    assert set(summary["meta_learners"]) == {*summary["learners"], "lean", "logistic"}
     assert {learner["rows"] for learner in summary["learners"].values()} == {400}
     assert summary["stack"]["validation_accuracy"] >= max(
         it["validation_accuracy"] for it in summary["learners"].values()

@@ -22,8 +22,7 @@ from stackspark.evaluation.paper.sample import Sample, Split
 from stackspark.learners.scores import Scores, one_hot, per_class
 from stackspark.metrics import Outcomes
 from stackspark.model.base_training import Batch
-from stackspark.model.contest import MetaRows, Trial, decide, try_candidate
-from stackspark.model.meta_features import meta_inputs
+from stackspark.model.contest import MetaRows, Trial, decide, hold_trials
 from stackspark.settings import Settings
 from stackspark.settings.schema import enabled
 from stackspark.text.vectoriser import Tokeniser, Vectoriser
@@ -94,9 +93,7 @@ def accuracy(scores: Scores, rows: MetaRows) -> float:
 
 
 def _trials(rows: MetaRows, settings: Settings) -> dict[str, Trial]:
-    inputs = meta_inputs(rows.features, list(settings.base_learners), settings.meta.features)
-    candidates = enabled(settings.meta.learners)
-    return {name: try_candidate(rows, inputs, it, settings.seed) for name, it in candidates.items()}
+    return hold_trials(rows, enabled(settings.meta.learners), settings)
 
 
 def _best(answers: dict[str, Scores], rows: MetaRows) -> str:

@@ -10,6 +10,7 @@ from stackspark.evaluation.report import comparisons
 from stackspark.evaluation.report.charts import draw_panels
 from stackspark.evaluation.report.counts import Mistake
 from stackspark.evaluation.report.phrases import LEAST_REVIEWS, average_outside, strongest_phrases
+from stackspark.evaluation.report.routing import routing_curve
 from stackspark.metrics import METRICS
 from stackspark.model.meta_table import from_table
 from stackspark.model.predictor import Predictor
@@ -42,6 +43,10 @@ def render_report(
     base, majority = ranked(board["learners"]), int(outcomes.confusion.sum(axis=1).argmax())
     sample = [text for _, text in totals["sample"].items]
     mistakes = totals["mistakes"].items
+    routing = None
+    if "routing" in totals:
+        accuracy = board["stack"][f"{prefix}accuracy"]
+        routing = routing_curve(totals["routing"], rows, accuracy, summary["deep"]["seconds_a_review"])
     return render(
         "report.html",
         made=datetime.now(UTC),
@@ -53,6 +58,7 @@ def render_report(
         learners=learners,
         decision=stack.decision,
         totals=totals,
+        routing=routing,
         stack=_entry("stack", board["stack"], prefix, rows),
         base=base,
         meta=ranked(board["meta_learners"]),

@@ -60,7 +60,7 @@ def _linear_pulls(predictor: Predictor, keys: NDArray[np.uint64]) -> list[NDArra
 
 def _observed_pulls(predictor: Predictor, texts: Sequence[str], holding: SparseRows) -> list[NDArray]:
     """By class: how much likelier the stack finds it in the reviews that hold the phrase."""
-    probabilities = np.nan_to_num(predictor.probabilities(texts, average_outside(predictor, len(texts))))
+    probabilities = np.nan_to_num(predictor.predict_proba(texts, average_outside(predictor, len(texts))))
     lifts = np.repeat(probabilities - probabilities.mean(axis=0), np.diff(holding.offsets), axis=0)
     return [np.bincount(holding.columns, it) / np.bincount(holding.columns) for it in lifts.T]
 

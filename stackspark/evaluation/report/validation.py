@@ -27,8 +27,9 @@ def validation_totals(model: SentimentStackModel, reviews: DataFrame) -> Totals:
     rows, probabilities = meta_table.from_table(table, model.labels)
     settings = DecisionSettings(**model.summary["settings"]["decision"])
     predicted = held_out_answers(probabilities, rows.y, rows.parts, model.labels, settings)
-    log_probabilities = np.log(np.maximum(probabilities, np.finfo(float).tiny))
-    totals = count_answers(model.stack, rows.features, rows.y, log_probabilities, predicted)
+    totals = count_answers(model.stack, rows.features, rows.y, probabilities, predicted)
+    if model.has_cascade:
+        totals["routing"] = np.array(model.summary["deep"]["routing"])
 
     wrong, keys = wrong_rows(probabilities, predicted, rows.y), table[meta_table.KEY].to_pylist()
     worst = Top.of(((it, keys[row]) for row, it in wrong.items() if keys[row] is not None), MISTAKES).items

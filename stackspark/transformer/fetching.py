@@ -1,0 +1,60 @@
+"""Get the transformer that the settings name, and pack it."""
+
+import hashlib
+import io
+import tempfile
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from stackspark.errors import SetupError, first_line
+from stackspark.settings.schema import DeepSettings
+from stackspark.transformer.packed import Transformer, require_extra
+
+
+def fetch(settings: DeepSettings) -> Transformer:
+    """From a local folder or the Hugging Face hub. It has read a review before it is returned."""
+    require_extra()
+    try:
+        archive, revision = _packed(settings)
+        digest, data = hashlib.sha256(archive).hexdigest(), np.frombuffer(archive, np.uint8)
+        transformer = Transformer(
+            settings.model,
+            revision,
+            digest,
+            data,
+            settings.max_tokens,
+            settings.prompt,
+            settings.quantise is True,
+        )
+        if settings.quantise == "auto":
+            from stackspark.transformer.precision import quantising_pays
+
+            transformer = replace(transformer, quantised=quantising_pays())
+        transformer.describe(["Does it work?"])
+    except SetupError:
+        raise
+    except Exception as error:  # the hub, the tokeniser and PyTorch share no narrower base
+        raise SetupError(
+            f"cannot use the transformer {settings.model!r} ({first_line(error)}); set deep.model to a text "
+            "encoder or classifier on Hugging Face that this machine can reach, or to a folder that holds one"
+        ) from error
+    return transformer
+
+
+def _packed(settings: DeepSettings) -> tuple[bytes, str]:
+    from stackspark.transformer.loading import locate, open_pretrained, quietly
+
+    source, revision = locate(settings.model, settings.revision)
+    network, tokeniser = open_pretrained(source, revision or None)
+    made_for, packed = network.config.architectures, io.BytesIO()
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(packed, "w") as archive, quietly():
+        network.save_pretrained(scratch)
+        network.config.architectures = made_for  # saving forgets that it was a masked language model
+        network.config.save_pretrained(scratch)
+        tokeniser.save_pretrained(scratch)
+        for file in sorted(Path(scratch).iterdir()):
+            archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes())  # undated, so the digest repeats
+    return packed.getvalue(), revision
