@@ -87,7 +87,7 @@ def count_columns(columns: NDArray[np.int32], offsets: NDArray[np.int64], width:
         for at in range(start, size):
             slot = np.uint32(distinct[at])
             counts[at], seen[slot] = seen[slot], 0
-    return SparseRows(bounds, distinct[:size], counts[:size], width)
+    return SparseRows(bounds, distinct[:size].copy(), counts[:size].copy(), width)
 
 
 @kernel

@@ -179,7 +179,7 @@ def _beside(result: str) -> str:
 def main(command: str | None = None) -> None:
     """Run the command line, or one `command` with the process's arguments."""
     if "PYSPARK_GATEWAY_PORT" in os.environ:
-        from stackspark.cli.session import separate_standard_error
+        from stackspark.cli.standard_error import separate_standard_error
 
         separate_standard_error()
     log.handlers = [logging.StreamHandler()]

@@ -38,14 +38,20 @@ _WORKER_REMEDY = (
 )
 
 
-def check_java() -> str:
-    """The version of the Java that Spark will start."""
+def find_java() -> str:
+    """The Java that Spark will start."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=str(Path(home) / "bin") if home else None)
     if not java:
         raise SetupError(
             f"there is no Java {f'in JAVA_HOME ({home})' if home else 'on the PATH'}; {_JAVA_REMEDY}"
         )
+    return java
+
+
+def check_java() -> str:
+    """Its version."""
+    java = find_java()
     banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
     if not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', banner)):
         raise SetupError(f"{java} does not run; {_JAVA_REMEDY}")

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from stackspark.cli.local_session import Needs
 from stackspark.cli.options import Reading
 from stackspark.cli.output import console, print_json, print_leaderboard
-from stackspark.cli.session import model_uses_spark_nlp, spark_session
+from stackspark.cli.session import spark_session
 from stackspark.errors import OutputError
 from stackspark.evaluation import report
 from stackspark.evaluation.measure import Totals, class_column, figures, measure
@@ -12,6 +13,7 @@ from stackspark.evaluation.report.destination import choose_destination
 from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import CLASS_COUNTS
+from stackspark.spark.persistence import needs_spark_nlp_jar
 from stackspark.spark.sentiment_stack import SentimentStackModel
 
 
@@ -19,7 +21,7 @@ def run(
     inputs: list[str], reading: Reading, path: str, trust_pickle: bool, as_json: bool, report_path: str | None
 ) -> None:
     report.preload()
-    with spark_session(inputs, spark_nlp=model_uses_spark_nlp(path)) as spark:
+    with spark_session(Needs(inputs, "scoring", needs_spark_nlp_jar(path))) as spark:
         model = SentimentStackModel.read().trustPickle(trust_pickle).load(path)
         destination = choose_destination(spark, report_path, path)
         # Stars are read into as many classes as the model has, unless the user says otherwise.

@@ -1,6 +1,7 @@
 """`stackspark inspect`."""
 
 from stackspark.cli.accounting import print_accounting
+from stackspark.cli.local_session import Needs
 from stackspark.cli.output import console, print_json
 from stackspark.cli.session import spark_session
 from stackspark.reviews.dump import open_dump
@@ -8,7 +9,7 @@ from stackspark.reviews.options import ReadOptions
 
 
 def run(inputs: list[str], options: ReadOptions, as_json: bool) -> None:
-    with spark_session(inputs) as spark, open_dump(spark, inputs, options) as dump:
+    with spark_session(Needs(inputs)) as spark, open_dump(spark, inputs, options) as dump:
         accounting = dump.accounting(detailed=True)
     if as_json:
         print_json(accounting.to_dict())

@@ -8,6 +8,7 @@ from typing import Self
 
 from pyspark.sql import SparkSession
 
+from stackspark.cli.local_session import Needs
 from stackspark.cli.output import console
 from stackspark.cli.session import spark_session
 from stackspark.errors import SettingsError
@@ -58,7 +59,7 @@ class Plan:
 def run(
     inputs: list[str], options: ReadOptions, plan: Plan, output: str, overwrite: bool, resume: bool
 ) -> None:
-    with spark_session() as spark, ExitStack() as dumps:
+    with spark_session(Needs(workers="training")) as spark, ExitStack() as dumps:
         folder = open_folder(spark, output)
         stored = store.earlier_runs(folder, overwrite, resume)
         data_sets, experiment = _read(spark, dumps, inputs, options, plan.sizes), plan.experiment()

@@ -7,7 +7,8 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.cli.session import model_uses_spark_nlp, spark_session
+from stackspark.cli.local_session import Needs
+from stackspark.cli.session import spark_session
 from stackspark.errors import OutputError, SettingsError
 from stackspark.model.decision import UNSURE_LABEL
 from stackspark.model.predictor import Predictor
@@ -20,6 +21,7 @@ from stackspark.spark.columns import number_column
 from stackspark.spark.distribute import gathered
 from stackspark.spark.folders import open_folder
 from stackspark.spark.names import column
+from stackspark.spark.persistence import needs_spark_nlp_jar
 from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.spark.shipping import for_tasks
 from stackspark.spark.sources import as_reviews, text_bytes
@@ -50,7 +52,7 @@ class Job:
 
 
 def run(job: Job, overwrite: bool) -> None:
-    with spark_session(job.inputs, spark_nlp=model_uses_spark_nlp(job.model)) as spark:
+    with spark_session(Needs(job.inputs, "scoring", needs_spark_nlp_jar(job.model))) as spark:
         model = job.load_model()
         job.check_output(spark, overwrite)
         with open_dump(spark, job.inputs, job.options, labelled=False) as dump:
@@ -79,7 +81,7 @@ def follow(job: Job, checkpoint: str | None, once: bool) -> None:
     """Spark's file sink logs each batch that it commits, so a review is scored once across restarts."""
     if len(job.inputs) > 1 or job.output_format not in ("parquet", "jsonl"):
         raise SettingsError("--stream follows one folder, and writes parquet or jsonl")
-    with spark_session(spark_nlp=model_uses_spark_nlp(job.model)) as spark:
+    with spark_session(Needs(spark_nlp=needs_spark_nlp_jar(job.model))) as spark:
         model, checkpoint = job.load_model(), checkpoint or f"{job.output}/_checkpoint"
         job.check_output(spark, overwrite=True)
         # A new stream would hide earlier files from Spark's readers, or skip batches that it took for done.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from stackspark.cli.accounting import print_accounting
+from stackspark.cli.local_session import Needs
 from stackspark.cli.output import console, print_json, print_leaderboard
 from stackspark.cli.session import spark_session
 from stackspark.errors import SettingsError
@@ -43,16 +44,17 @@ def run(
     as_json: bool,
     to_mlflow: bool,
 ) -> None:
-    text = estimator.resolve_settings().text
+    settings = estimator.resolve_settings()
+    text = settings.text
     if to_mlflow and (text.spark_nlp or text.stages):
         raise SettingsError("--mlflow logs a model that needs no Spark; unset text.spark_nlp and text.stages")
     if to_mlflow:
         tracking.require_mlflow()
-    if estimator.resolve_settings().deep.model:
+    if settings.deep.model:
         require_extra()
     report.preload()
     out, stopwatch = console(as_json), Stopwatch()
-    with spark_session(inputs, spark_nlp=text.spark_nlp) as spark, ExitStack() as dumps:
+    with spark_session(Needs(inputs, "training", text.spark_nlp)) as spark, ExitStack() as dumps:
         check_destination(open_folder(spark, path), overwrite)
         with stopwatch.stage("checking the input"):
             dump = dumps.enter_context(open_dump(spark, inputs, options))

@@ -36,10 +36,8 @@ def class_column(found: Sequence[str], labels: Sequence[Label]) -> Column:
             f"the reviews have the label {unknown[0]!r}, but the model knows {', '.join(map(str, labels))}; "
             "use the same --label and --classes as in training, or relabel them"
         )
-    classes = F.create_map(
-        *(F.lit(it) for name in found for it in (name.lower(), known[canonical_label(name)]))
-    )
-    return classes[F.lower(F.col("label").cast("string"))].cast("long")
+    classes = F.create_map(*(F.lit(it) for name in found for it in (name, known[canonical_label(name)])))
+    return classes[F.col("label").cast("string")].cast("long")
 
 
 def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int) -> Totals:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stackspark.model.base_training import Batch, fit_branch, plan_branches
+from stackspark.model.base_training import Batch, fit_branches, plan_branches
 from stackspark.settings import load_settings
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, counted_terms
 from stackspark.text.vocabulary import Vocabulary
@@ -21,8 +21,8 @@ def warm_up() -> None:
     views = Vectoriser(tokeniser, vocabularies).views(texts)
     for classes in (2, 3):
         batch = Batch(views, np.minimum(np.arange(len(texts)) % 3, classes - 1))
-        for plan in plan_branches(settings, settings.views):
-            fit_branch(plan, [batch], classes, settings.seed).evidence(views)
+        for branch in fit_branches(plan_branches(settings, settings.views), [batch], classes, settings.seed):
+            branch.evidence(views)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ class Dump:
         labelling: labels.Labelling = labels.Ratings(Scale.of(self._options))
         if not labels.surely_ratings(self.parts, self._options):
             counts = self._tally(frame.limit(one_pass.SAMPLE_RECORDS))
-            labelling = labels.choose_labelling(self.parts, counts, self._options)
+            labelling = labels.choose_labelling(self.parts, counts, self._options, is_complete=False)
         return self._reviews(one_pass.guarded(frame, labelling, self._options), labelling)
 
     @cached_property

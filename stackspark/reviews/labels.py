@@ -13,12 +13,11 @@ from pyspark.sql import types as T
 
 from stackspark.errors import InputError
 from stackspark.reviews import names
-from stackspark.reviews.expressions import LABEL, stripped
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import Part
 from stackspark.reviews.ratings import HIGHEST, LOWEST, Scale
 from stackspark.reviews.spellings import choose_spellings
-from stackspark.reviews.tally import MOST_VALUES, Count
+from stackspark.reviews.tally import MOST_VALUES, Count, label_value
 
 NO_LABEL, THREE_STARS, OUT_OF_RANGE = "no_label", "three_stars", "rating_out_of_range"
 MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?", "unsup")
@@ -61,17 +60,16 @@ class Ratings:
 class OwnLabels:
     spellings: dict[str, str]
     kind: T.DataType
+    is_complete: bool  # whether every record was counted; else there may be further spellings
 
     def column(self) -> Column:
-        value = stripped(F.col(LABEL))
-        lookup = F.create_map(*map(F.lit, chain(*self.spellings.items())))
-        # Only a dump that is read in one pass can hold a spelling that was not counted.
-        folded = {spelling.lower(): label for spelling, label in self.spellings.items()}
-        folded_lookup = F.create_map(*map(F.lit, chain(*folded.items())))
-        label = F.coalesce(
-            F.try_element_at(lookup, value), F.try_element_at(folded_lookup, F.lower(value)), F.lower(value)
-        )
-        return F.when(~F.lower(value).isin(*MISSING), label).cast(self.kind)
+        value = label_value()
+        label = _look_up(self.spellings, value)
+        if not self.is_complete:  # Spark 4 takes seconds to set up `lower`
+            folded = {spelling.lower(): label for spelling, label in self.spellings.items()}
+            guess = F.coalesce(_look_up(folded, F.lower(value)), F.lower(value))
+            label = F.when(~F.lower(value).isin(*MISSING), F.coalesce(label, guess))
+        return label.cast(self.kind)
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
         label = self.spellings.get(count.value or "")
@@ -86,7 +84,9 @@ def surely_ratings(parts: Sequence[Part], options: ReadOptions) -> bool:
     return options.cut_points is not None or all(_named(part, "star|overall") for part in parts)
 
 
-def choose_labelling(parts: Sequence[Part], counts: Sequence[Count], options: ReadOptions) -> Labelling:
+def choose_labelling(
+    parts: Sequence[Part], counts: Sequence[Count], options: ReadOptions, is_complete: bool = True
+) -> Labelling:
     name = parts[0].label_column
     if len(counts) > MOST_VALUES:
         raise _too_many_values(name, MOST_VALUES)
@@ -111,7 +111,11 @@ def choose_labelling(parts: Sequence[Part], counts: Sequence[Count], options: Re
             f"Column {name!r} is taken for labels, and has {len(ratings)}, not {options.classes}. "
             "Drop --classes or, if they are ratings, give --cut-points."
         )
-    return OwnLabels(spellings, _label_type(parts, set(spellings.values())))
+    return OwnLabels(spellings, _label_type(parts, set(spellings.values())), is_complete)
+
+
+def _look_up(table: dict[str, str], key: Column) -> Column:
+    return F.try_element_at(F.create_map(*map(F.lit, chain(*table.items()))), key)
 
 
 def _holds_ratings(part: Part, ratings: Counter[float], total: int, options: ReadOptions) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, TEXT, has_text, stripped
@@ -28,6 +28,10 @@ class Count:
     star_label: str | None  # its class, should the column prove to hold ratings
 
 
+def label_value() -> Column:
+    return F.substring(stripped(F.col(LABEL)), 1, LONGEST_LABEL)
+
+
 def tally(frame: DataFrame, scale: Scale) -> list[Count]:
     """At most MOST_VALUES + 1 counts, however many records there are."""
     malformed = F.col(MALFORMED).isNotNull()
@@ -35,7 +39,7 @@ def tally(frame: DataFrame, scale: Scale) -> list[Count]:
     counts = frame.groupBy(
         malformed.alias("malformed"),
         (~malformed & has_text(TEXT)).alias("has_text"),
-        F.when(~malformed, F.substring(stripped(F.col(LABEL)), 1, LONGEST_LABEL)).alias(LABEL),
+        F.when(~malformed, label_value()).alias(LABEL),
     ).agg(
         F.expr("count(*) as records"),
         F.expr(f"count_if(contains({TEXT}, '\ufffd')) as undecodable"),

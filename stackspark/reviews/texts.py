@@ -10,8 +10,9 @@ from stackspark.reviews.expressions import stripped
 
 def describe_texts(reviews: DataFrame) -> dict[str, Any]:
     """The fields of a detailed Accounting, from one query."""
+    label = F.xxhash64("label")  # to compare strings, Spark would sort the rows
     distinct = reviews.groupBy(_text_key(), F.length(stripped(F.col("text"))).alias("length")).agg(
-        F.count("*").alias("copies"), (F.min("label") != F.max("label")).alias("conflicting")
+        F.count("*").alias("copies"), (F.min(label) != F.max(label)).alias("conflicting")
     )
     found = distinct.agg(
         F.sum(F.col("copies") - 1),

@@ -4,8 +4,11 @@ Workers are forked from the daemon, so each starts warm and they share the libra
 """
 
 import gc
+import os
 import sys
 from pathlib import Path
+
+PRELOAD = "STACKSPARK_PRELOAD"  # set to "training" to load what the fits need as well
 
 
 def _is_spare_archive(entry: str) -> bool:
@@ -32,6 +35,10 @@ def main() -> None:
     from stackspark.text.vectoriser import Tokeniser
 
     Tokeniser(load_settings().text).fingerprints(["Numba sets itself up on the first call"])
+    if os.environ.get(PRELOAD) == "training":
+        from stackspark.model.warm_up import warm_up
+
+        warm_up()
     gc.freeze()  # a worker collects garbage after every task, and need not search all this each time
     manager()
 

@@ -14,7 +14,7 @@ from stackspark.errors import InputError
 from stackspark.learners.features import SAMPLE_ROWS, add_term_statistics
 from stackspark.learners.fitting import Fitted
 from stackspark.model.base_level import Branch, Part, gather
-from stackspark.model.base_training import BranchPlan, fit_branch
+from stackspark.model.base_training import BranchPlan, Statistics, fit_branches
 from stackspark.progress import log
 from stackspark.spark.base_run import BaseResult, BaseRun
 from stackspark.spark.distribute import Batches, driver_threads, gathered, in_tasks, summed
@@ -25,8 +25,6 @@ from stackspark.spark.sources import Source
 from stackspark.spark.splits import should_refit, task_load
 
 _SAMPLE_MARGIN = 1.1  # a hash draws only about the rows asked for; the exact sample is cut from those
-
-Statistics = dict[str, np.ndarray]  # by view, as from `term_statistics`
 
 
 def fit_on_cluster(run: BaseRun) -> BaseResult:
@@ -126,7 +124,7 @@ def _fit_on_sample(run: BaseRun, plans: Sequence[BranchPlan], statistics: Statis
 
     def work(own: Sequence[BranchPlan], table: pa.Table) -> Iterator[Branch]:
         batches = list(labelled_batches(source, table.sort_by(ROW_ORDER), [plan.input.view for plan in own]))
-        return (fit_branch(plan, batches, classes, seed, statistics[plan.input.view]) for plan in own)
+        return fit_branches(own, batches, classes, seed, statistics)
 
     return in_tasks(sample.sparkSession, run.rows.slots, plans, work, sample)
 

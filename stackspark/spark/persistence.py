@@ -3,6 +3,7 @@
 import json
 import os
 from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 from pyspark.ml import Model, PipelineModel
@@ -10,6 +11,7 @@ from pyspark.ml.util import MLReadable, MLReader, MLWritable, MLWriter
 
 from stackspark.errors import ModelError
 from stackspark.model import files
+from stackspark.model.folders import ArrowFolder
 from stackspark.settings.learners import described
 from stackspark.spark.folders import open_folder
 from stackspark.spark.token_stages import require_spark_nlp
@@ -93,13 +95,20 @@ class ModelReader(MLReader):
         model = self._class(content["fitted"], record)._resetUid(content["uid"])
         model._check_usable(path, self._trusts_pickle)
         if content["needs_spark"]:
-            if uses_spark_nlp(saved):
+            if _uses_spark_nlp(saved):
                 require_spark_nlp()
             model.stages = PipelineModel.load(f"{saved.folder.path}/{saved.generation}/{STAGES}")
         return model._set(**content["params"])
 
 
-def uses_spark_nlp(saved: files.Saved) -> bool:
+def needs_spark_nlp_jar(path: str) -> bool:
+    """Asked before Spark starts, since a jar cannot be added later. Only a local model can say."""
+    if "://" in path or not any(Path(path).glob(f"*/{STAGES}")):
+        return False
+    return _uses_spark_nlp(files.read(ArrowFolder(path)))
+
+
+def _uses_spark_nlp(saved: files.Saved) -> bool:
     return saved.content["needs_spark"] and saved.read_json(SUMMARY)["settings"]["text"]["spark_nlp"]
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stackspark.model.base_level import Branch
-from stackspark.model.base_training import BranchPlan, fit_branch
+from stackspark.model.base_training import BranchPlan, fit_branches
 from stackspark.spark.base_run import BaseResult, BaseRun
 from stackspark.spark.distribute import in_tasks
 from stackspark.spark.held_out import ROW_ORDER, HeldOut, labelled_batches, too_few_rows
@@ -45,13 +46,14 @@ def _run_jobs(
     for fold in sorted(table["fold"].unique().to_pylist()):
         folds[fold] = table.filter(pc.field("fold") == fold).sort_by(ROW_ORDER)
         batches[fold] = list(labelled_batches(source, folds[fold], views))
-    for plan, held_out, is_final in jobs:
+    for (held_out, is_final), own in groupby(jobs, lambda job: (job.held_out, job.is_final)):
+        plans = [job.plan for job in own]
         training = [batch for fold in batches if fold != held_out for batch in batches[fold]]
         if not training:
             raise too_few_rows()
-        branch = fit_branch(plan, training, classes, seed)
-        if held_out in folds:  # in a small set a fold may be empty
-            evidence = [branch.evidence(batch.views) for batch in batches[held_out]]
-            yield plan.input.name, HeldOut.of(folds[held_out], evidence)
-        if is_final:
-            yield plan.input.name, branch
+        for plan, branch in zip(plans, fit_branches(plans, training, classes, seed), strict=True):
+            if held_out in folds:  # in a small set a fold may be empty
+                evidence = [branch.evidence(batch.views) for batch in batches[held_out]]
+                yield plan.input.name, HeldOut.of(folds[held_out], evidence)
+            if is_final:
+                yield plan.input.name, branch

@@ -93,7 +93,8 @@ def train_meta_level(
     names, labels = list(enabled(settings.meta.learners)), details["labels"]
     if empty := [name for name, values in rows.features.items() if not np.isfinite(values).any()]:
         raise InputError(f"no held-out row has a number in {empty[0]}; check that column and its row keys")
-    done = dict(in_tasks(spark, slots, names, lambda own, _: hold_trials(rows, own, settings).items()))
+    mixed = [name for start in range(slots) for name in names[start::slots]]  # the later ones take longer
+    done = dict(in_tasks(spark, slots, mixed, lambda own, _: hold_trials(rows, own, settings).items()))
     stack, leaderboard, held_out = complete_stack(
         labels, branches, rows, {it: done[it] for it in names}, settings
     )

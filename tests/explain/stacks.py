@@ -3,7 +3,7 @@
 import numpy as np
 
 from stackspark.model.base_level import gather
-from stackspark.model.base_training import Batch, fit_branch, plan_branches
+from stackspark.model.base_training import Batch, fit_branches, plan_branches
 from stackspark.model.contest import MetaRows, hold_trials
 from stackspark.model.meta_features import meta_features
 from stackspark.model.meta_level import complete_stack
@@ -34,7 +34,7 @@ def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=No
 
     vectoriser = Vectoriser(tokeniser, {view: vocabulary(view) for view in settings.views})
     batch = Batch(vectoriser.views(texts[:half]), y[:half].copy())
-    branches = [fit_branch(plan, [batch], len(labels), 0) for plan in plan_branches(settings, settings.views)]
+    branches = list(fit_branches(plan_branches(settings, settings.views), [batch], len(labels), 0))
     features = meta_features(gather(branches, vectoriser.views(texts[half:])), learners)
     if outside:
         features[f"outside_{outside}"] = reviews[[outside]].to_numpy()[half:]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stackspark.model.base_level import Branch, gather, join_rows
-from stackspark.model.base_training import Batch, fit_branch, plan_branches
+from stackspark.model.base_training import Batch, fit_branches, plan_branches
 from stackspark.model.contest import MetaRows
 from stackspark.model.meta_features import meta_features
 from stackspark.settings import Settings
@@ -27,7 +27,7 @@ class Bench:
         branches, seconds = [], dict.fromkeys(settings.base_learners, 0.0)
         for plan in plan_branches(settings, list(batches[0].views.counts)):
             clock, processor = time.perf_counter(), time.process_time()
-            branches.append(branch := fit_branch(plan, batches, classes, settings.seed))
+            branches.append(branch := next(fit_branches([plan], batches, classes, settings.seed)))
             elapsed, used = time.perf_counter() - clock, time.process_time() - processor
             shaping = elapsed - sum(part.fitted.seconds for part in branch.parts)
             for part in branch.parts:  # a fit is timed by the clock, which runs on while a busy machine waits

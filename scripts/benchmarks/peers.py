@@ -1,8 +1,6 @@
-"""The peers of scripts/benchmark.py. Each trains in a process of its own:
+"""The peers. Labels are integers from 0. To train one in a process of its own:
 
-    python scripts/peers.py NAME TRAIN.parquet TEST.parquet MODEL_DIR [--chars]
-
-It prints "trained" once the model is saved, and then its test accuracy. Labels are integers from 0.
+python scripts/benchmarks/peers.py NAME TRAIN.parquet MODEL_DIR
 """
 
 import re
@@ -14,6 +12,8 @@ from typing import Any
 import pandas as pd
 
 Predict = Callable[[list[str]], Any]
+
+NAMES = ["scikit-learn SVM", "scikit-learn stack", "fastText", "MLlib linear", "MLlib stack"]
 
 _PUNCTUATION = re.compile(r"""([.,!?;:()"/\u3000-\u9fff\uff00-\uffef])""")
 
@@ -92,7 +92,7 @@ def fast_text(train: Path, model: Path) -> Predict:
     ]
 
 
-def mllib(spark: Any, train: Path, model: Path, stacked: bool) -> Any:
+def mllib(spark: Any, train: Path, model: Path, stacked: bool) -> Predict:
     from pyspark.ml import Pipeline, PipelineModel
     from pyspark.ml import classification as learners
     from pyspark.ml import feature as features
@@ -146,29 +146,25 @@ def mllib(spark: Any, train: Path, model: Path, stacked: bool) -> Any:
         fitted.append(linear.fit(vectors))
     pipeline = PipelineModel(fitted)
     pipeline.write().overwrite().save(str(model))
-    return pipeline
+
+    def predict(texts: list[str]) -> list[float]:
+        scored = pipeline.transform(spark.createDataFrame(pd.DataFrame({"text": texts})))
+        return [it.prediction for it in scored.select("prediction").collect()]
+
+    return predict
 
 
-def main(name: str, train: Path, test: Path, model: Path, chars: bool) -> None:
+def train(name: str, reviews: Path, model: Path, chars: bool = False) -> Predict:
     model.mkdir(parents=True, exist_ok=True)
-    if name.startswith("MLlib"):
-        from stackspark.cli.session import spark_session  # our settings for a long job
+    if name == "fastText":
+        return fast_text(reviews, model)
+    if name.startswith("scikit-learn"):
+        return scikit_learn(reviews, model, chars, name.endswith("stack"))
+    from stackspark.cli.session import spark_session  # our settings for a long job
 
-        with spark_session() as spark:
-            pipeline = mllib(spark, train, model, name.endswith("stack"))
-            print("trained", flush=True)
-            scored = pipeline.transform(spark.read.parquet(str(test)))
-            print(scored.selectExpr("avg(int(prediction = label))").first()[0])
-        return
-    predict = (
-        fast_text(train, model)
-        if name == "fastText"
-        else scikit_learn(train, model, chars, name.endswith("stack"))
-    )
-    print("trained", flush=True)
-    reviews = pd.read_parquet(test)
-    print((predict(reviews.text.tolist()) == reviews.label).mean())
+    with spark_session() as spark:
+        return mllib(spark, reviews, model, name.endswith("stack"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], *map(Path, sys.argv[2:5]), "--chars" in sys.argv)
+    train(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

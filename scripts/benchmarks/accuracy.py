@@ -1,0 +1,30 @@
+"""Test accuracy beside the peers'. Nothing is timed, so one Spark session serves them all."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from benchmarks import peers
+from benchmarks.tables import PRESETS, heading, row
+from benchmarks.tasks import SHORT_OR_UNSPACED, prepare
+from stackspark import SentimentStack
+from stackspark.cli.session import spark_session
+
+
+def compare(data: Path, work: Path, tasks: list[str]) -> None:
+    heading("test accuracy, %", *PRESETS, *peers.NAMES)
+    with spark_session() as spark:
+        for task in tasks:
+            train, test = prepare(task, data, work / task)
+            reviews, predictors = pd.read_parquet(test), []
+            for preset in PRESETS:
+                model = SentimentStack(preset=preset).fit(spark.read.parquet(str(train)))
+                model.write().overwrite().save(work / task / preset)
+                predictors.append(model.fitted.predict)
+            for name in peers.NAMES:
+                predictors.append(peers.train(name, train, work / task / name, task in SHORT_OR_UNSPACED))
+                spark.catalog.clearCache()
+            row(
+                task,
+                *(f"{100 * (it(reviews.text.tolist()) == reviews.label).mean():.2f}" for it in predictors),
+            )
