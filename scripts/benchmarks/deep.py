@@ -18,7 +18,7 @@ SCORED_ROWS = 1_500
 
 
 def compare(data: Path, work: Path) -> None:
-    heading("preset deep", "test accuracy, %", "routed, %", "seconds to teach the transformer")
+    heading("preset deep", "test accuracy, %", "routed, %")
     for corpus in CORPORA:
         train, test = prepare(corpus, data, work / corpus)
         options = [
@@ -33,11 +33,7 @@ def compare(data: Path, work: Path) -> None:
         ]
         summary = json.loads(run(STACKSPARK, "train", train, *options))
         shares = (summary["stack"].get(name, 0) for name in ("test_accuracy", "test_routed_share"))
-        row(
-            corpus,
-            *(f"{100 * it:.2f}" for it in shares),
-            round(summary["seconds"]["teaching the transformer"]),
-        )
+        row(corpus, *(f"{100 * it:.2f}" for it in shares))
 
 
 def time_cascade(data: Path, work: Path) -> None:

@@ -23,7 +23,7 @@ from stackspark.text.words import reduce_words
 Reviews = Sequence[str] | Sequence[Sequence[str]]  # texts, or each review's tokens
 
 # Small enough for a chunk's arrays to stay in the processor's cache.
-_CHUNK_CHARACTERS = 400_000
+_CHUNK_CHARACTERS = 200_000
 _CHUNK_REVIEWS = 2_000
 
 

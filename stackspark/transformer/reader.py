@@ -41,9 +41,11 @@ class Reader:
         with self._in_use, torch.inference_mode():
             excerpts, by_shape = [self._excerpts.of(text) for text in texts], defaultdict(list)
             for row, excerpt in enumerate(excerpts):
-                by_shape[self._shape(len(excerpt.tokens))].append(row)
+                size, length = self._shape(len(excerpt.tokens))
+                # A batch with no padding takes another path through attention.
+                by_shape[size, length, len(excerpt.tokens) == length].append(row)
             order, batches = [], []
-            for (size, length), rows in by_shape.items():
+            for (size, length, _), rows in by_shape.items():
                 order += rows
                 for start in range(0, len(rows), size):
                     batches.append(
