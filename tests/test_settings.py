@@ -87,3 +87,17 @@ def test_a_settings_file_that_cannot_be_read_says_why(tmp_path, data, message):
     (tmp_path / "my.toml").write_bytes(data)
     with pytest.raises(SettingsError, match=message):
         read_settings_file(tmp_path / "my.toml")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"meta.learners.lean.skips": ["tree"]}, "names 'tree', which is no base learner"),
+        ({"learners.svm.skips": ["knn"]}, "skips is for meta learners"),
+        ({"deep.budget": 20}, "deep.budget = 20"),
+        ({"deep.prompt": "It was"}, "deep.prompt"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(change, message):
+    with pytest.raises(SettingsError, match=message):
+        load_settings("default", change)

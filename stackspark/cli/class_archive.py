@@ -4,6 +4,7 @@ It is optional, and lives in the Python environment. Java ignores one that does 
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,11 +15,17 @@ import pyspark
 from stackspark.cli.environment import check_java, find_java
 
 _FOLDER = Path(sys.prefix) / "share" / "stackspark"
+_USERS_OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
 
 
 def archive_options(java_version: str) -> list[str]:
     archive = _archive(java_version)
-    return [f'-XX:SharedArchiveFile="{archive}"'] if archive.exists() else []
+    # Java 17 can crash when a profiler or agent rewrites an archived class.
+    if not archive.exists() or any(
+        re.search("agent|FlightRec", os.environ.get(it, "")) for it in _USERS_OPTIONS
+    ):
+        return []
+    return [f'-XX:SharedArchiveFile="{archive}"', "-Xlog:disable"]  # a complaint would go to standard output
 
 
 def build() -> None:
@@ -39,7 +46,8 @@ def build() -> None:
 
 
 def _archive(java_version: str) -> Path:
-    return _FOLDER / f"spark-{pyspark.__version__}-java-{java_version}.jsa"
+    installed = int(Path(pyspark.__file__).stat().st_mtime)
+    return _FOLDER / f"spark-{pyspark.__version__}-{installed}-java-{java_version}.jsa"
 
 
 def _rehearse(folder: Path) -> str:

@@ -15,8 +15,9 @@ from stackspark.evaluation.measure import Totals, class_column, figures, measure
 from stackspark.evaluation.report.validation import validation_totals
 from stackspark.model.files import check_destination
 from stackspark.progress import Stopwatch, log
-from stackspark.reviews.dump import Dump, open_dump, shared_texts
+from stackspark.reviews.dump import Dump, open_dump
 from stackspark.reviews.options import ReadOptions
+from stackspark.reviews.texts import shared_texts
 from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
 from stackspark.spark.folders import open_folder
 from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel

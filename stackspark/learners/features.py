@@ -100,10 +100,12 @@ class Projected:
         return rows / np.sqrt((rows**2).mean(axis=1, keepdims=True) + 1e-12)
 
 
-def term_statistics(counts: SparseRows, y: Classes, classes: int) -> NDArray[np.int64]:
-    """Classes x terms: the rows that hold each term. A last column counts all rows."""
-    statistics = np.zeros((classes, counts.width + 1), np.int64)
-    add_term_statistics(statistics, counts, y)
+def term_statistics(
+    counts: SparseRows, y: Classes, classes: int, so_far: NDArray[np.int64] | None = None
+) -> NDArray[np.int64]:
+    """Classes x terms: the rows that hold each term, added into `so_far`. A last column counts all rows."""
+    statistics = np.zeros((classes, counts.width + 1), np.int64) if so_far is None else so_far
+    _add_term_statistics(statistics, counts, y)
     return statistics
 
 
@@ -159,7 +161,7 @@ def _components(rows: SparseRows, width: int, seed: int) -> NDArray[np.float32]:
 
 
 @kernel
-def add_term_statistics(statistics: NDArray[np.int64], counts: SparseRows, y: Classes) -> None:
+def _add_term_statistics(statistics: NDArray[np.int64], counts: SparseRows, y: Classes) -> None:
     for row in range(len(y)):
         of_class = statistics[y[row]]
         of_class[-1] += 1

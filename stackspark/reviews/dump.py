@@ -22,11 +22,9 @@ from stackspark.reviews.parts import Part, find_parts, no_records
 from stackspark.reviews.ratings import Scale, with_rating
 from stackspark.reviews.scan import Purpose, Scan
 from stackspark.reviews.tally import Count, tally
-from stackspark.reviews.texts import describe_texts, shared_texts
+from stackspark.reviews.texts import describe_texts
 from stackspark.reviews.union import union_by_name
 from stackspark.spark.names import column, quoted
-
-__all__ = ["Dump", "open_dump", "read_reviews", "shared_texts"]
 
 log = logging.getLogger(__name__)
 INTERNAL = (TEXT, LABEL, RATING, MALFORMED, FILE, one_pass.POSITION)

@@ -94,4 +94,4 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "union_tag_invalid":
         return f"unknown learner {key}; give it a kind from {error['ctx']['expected_tags']}"
     given = "" if isinstance(error["input"], dict) else f" = {error['input']!r}"
-    return f"bad setting {key}{given}: {error['msg'].removeprefix('Value error, ')}"
+    return f"bad setting {key}{given}".strip() + f": {error['msg'].removeprefix('Value error, ')}"

@@ -82,6 +82,17 @@ class Settings(Section):
     decision: DecisionSettings
     deep: DeepSettings
 
+    @model_validator(mode="after")
+    def _skips_name_base_learners(self) -> Self:
+        if any(learner.skips for learner in self.learners.values()):
+            raise ValueError("skips is for meta learners; to leave a base learner out, set enabled=false")
+        for name, learner in self.meta.learners.items():
+            if unknown := set(learner.skips) - set(self.learners):
+                raise ValueError(
+                    f"meta.learners.{name}.skips names {min(unknown)!r}, which is no base learner"
+                )
+        return self
+
     @property
     def most_meta_rows(self) -> int | None:
         """A transformer must read every meta row that it is responsible for."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from stackspark.errors import InputError
-from stackspark.learners.features import SAMPLE_ROWS, add_term_statistics
+from stackspark.learners.features import SAMPLE_ROWS, term_statistics
 from stackspark.learners.fitting import Fitted
 from stackspark.model.base_level import Branch, Part, gather
 from stackspark.model.base_training import BranchPlan, Statistics, fit_branches
@@ -39,7 +39,8 @@ def fit_on_cluster(run: BaseRun) -> BaseResult:
         held_out = gathered(meta_rows, partial(_score, run.source, branches))
         # By the rows really held out: groups, copies and ties in time can make them more than was meant.
         if should_refit(run.settings, 1 - _class_rows(statistics).sum() / rows.total):
-            branches = _fit_branches(run, _count_terms(run))
+            rest = _count_terms(replace(run, rows=replace(rows, frame=rows.frame.where(is_held_out))))
+            branches = _fit_branches(run, {view: it + rest[view] for view, it in statistics.items()})
         return BaseResult(branches, [held_out])
 
 
@@ -101,9 +102,7 @@ def _count_terms(run: BaseRun) -> Statistics:
         for batch in batches:
             for views, y in labelled_batches(source, pa.table(batch), source.view_names):
                 for view, counts in views.counts.items():
-                    if view not in totals:
-                        totals[view] = np.zeros((classes, counts.width + 1), np.int64)
-                    add_term_statistics(totals[view], counts, y)
+                    totals[view] = term_statistics(counts, y, classes, totals.get(view))
         yield totals
 
     if statistics := run.checkpoints.stage(

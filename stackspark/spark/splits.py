@@ -26,7 +26,7 @@ class Splits:
     fold: Column
     held_out: list[int]  # each of these folds in turn is scored by learners that never saw it
     share: float  # of the rows, in one such fold
-    refit: bool  # whether the final learners are fitted anew on every row
+    refit: bool  # whether the final learners are fitted anew on every row, if the share is as planned
 
 
 def task_load(rows: Rows) -> int:

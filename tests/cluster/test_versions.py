@@ -1,4 +1,4 @@
-"""tests/spark/test_portable.py on Spark 3.5 and on Spark Connect, with a model passed each way."""
+"""The portable tests on Spark 3.5 and on Spark Connect, with a model passed each way."""
 
 import socket
 import subprocess
@@ -15,6 +15,10 @@ from tests.spark.test_portable import NEW, probabilities
 pytestmark = pytest.mark.slow
 
 OLDEST_SPARK = "3.5.10"
+PORTABLE_TESTS = [
+    ROOT / "tests/spark/test_portable.py",
+    ROOT / "tests/deep/test_cascade.py::test_spark_and_a_loaded_model_agree",
+]
 
 
 @pytest.fixture
@@ -24,15 +28,7 @@ def run_portable_tests(spark, start, dump, tmp_path):
     np.save(tmp_path / "to_here.npy", model.fitted.predict_proba(NEW.text))
 
     def run(**environment):
-        tests = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-p",
-            "no:cacheprovider",
-            ROOT / "tests/spark/test_portable.py",
-        ]
+        tests = [sys.executable, "-m", "pytest", "-q", "--slow", "-p", "no:cacheprovider", *PORTABLE_TESTS]
         done = start(*tests, environment={"STACKSPARK_EXCHANGE": str(tmp_path), **environment}).finish()
         assert "skipped" not in done.stdout
         returned = SentimentStackModel.load(str(tmp_path / "from_here"))

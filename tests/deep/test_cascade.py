@@ -22,7 +22,7 @@ NEW = mixed_reviews(240, seed=1)
 @pytest.fixture(scope="module")
 def folder(deep_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("deep")
-    deep_model.save(str(folder / "model"))
+    deep_model.save(f"file://{folder}/model")  # through Spark's writers, as on a cluster
     NEW.to_parquet(folder / "new.parquet")
     return folder
 

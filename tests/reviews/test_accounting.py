@@ -5,7 +5,7 @@ from rich.console import Console
 
 from stackspark.cli.accounting import print_accounting
 from stackspark.errors import InputError, OutputError
-from stackspark.reviews.dump import shared_texts
+from stackspark.reviews.texts import shared_texts
 
 GOOD_LINE = '{"text": "Good", "stars": 5}\n'
 

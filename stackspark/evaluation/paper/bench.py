@@ -44,8 +44,9 @@ class Bench:
         seconds = dict.fromkeys(self.learners, 0.0)
         for branch in self.branches:
             for part in branch.parts:
-                started = time.process_time()
                 alone = replace(branch, parts=[part])
+                alone.evidence(batches[0].views)  # the first call builds tables
+                started = time.process_time()
                 for batch in batches:
                     alone.evidence(batch.views)
                 seconds[part.learner] += time.process_time() - started
