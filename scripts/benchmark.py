@@ -6,10 +6,10 @@ A section is one of SECTIONS, or a task whose accuracy to compare. With none, al
 Later sections use the models that earlier ones left in WORK_DIR.
 """
 
-import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from pathlib import Path
 
-from benchmarks import accuracy, deep, scoring, training, wide
+from benchmarks import accuracy, deep, peers, scoring, training, wide
 from benchmarks.tasks import TASKS
 from threadpoolctl import threadpool_limits
 
@@ -26,16 +26,24 @@ SECTIONS = {
 }
 
 
-def main(data: Path, work: Path, names: list[str]) -> None:
-    if set(names) - {*TASKS, *SECTIONS}:
-        sys.exit(f"error: name sections from: {' '.join([*TASKS, *SECTIONS])}")
+def main() -> None:
+    parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=lambda it: Path(it).absolute())
+    parser.add_argument(
+        "sections", nargs="*", default=[*TASKS, *SECTIONS], help=" ".join([*TASKS, *SECTIONS])
+    )
+    parser.add_argument("--peers", nargs="*", choices=peers.NAMES, default=peers.NAMES, help="for the tasks")
+    given = parser.parse_args()
+    if unknown := set(given.sections) - {*TASKS, *SECTIONS}:
+        parser.error(f"there is no section {min(unknown)}; --help lists them")
     with threadpool_limits(1):
-        if tasks := [name for name in names if name in TASKS]:
-            accuracy.compare(data, work, tasks)
-        for name in names:
+        if tasks := [name for name in given.sections if name in TASKS]:
+            accuracy.compare(given.data, given.work, tasks, given.peers)
+        for name in given.sections:
             if name in SECTIONS:
-                SECTIONS[name](data, work)
+                SECTIONS[name](given.data, given.work)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]).absolute(), sys.argv[3:] or [*TASKS, *SECTIONS])
+    main()

@@ -11,8 +11,8 @@ from stackspark import SentimentStack
 from stackspark.cli.session import spark_session
 
 
-def compare(data: Path, work: Path, tasks: list[str]) -> None:
-    heading("test accuracy, %", *PRESETS, *peers.NAMES)
+def compare(data: Path, work: Path, tasks: list[str], rivals: list[str]) -> None:
+    heading("test accuracy, %", *PRESETS, *rivals)
     with spark_session() as spark:
         for task in tasks:
             train, test = prepare(task, data, work / task)
@@ -21,7 +21,7 @@ def compare(data: Path, work: Path, tasks: list[str]) -> None:
                 model = SentimentStack(preset=preset).fit(spark.read.parquet(str(train)))
                 model.write().overwrite().save(work / task / preset)
                 predictors.append(model.fitted.predict)
-            for name in peers.NAMES:
+            for name in rivals:
                 predictors.append(peers.train(name, train, work / task / name, task in SHORT_OR_UNSPACED))
                 spark.catalog.clearCache()
             row(

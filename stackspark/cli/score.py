@@ -23,7 +23,7 @@ from stackspark.spark.folders import open_folder
 from stackspark.spark.names import column
 from stackspark.spark.persistence import needs_spark_nlp_jar
 from stackspark.spark.sentiment_stack import SentimentStackModel
-from stackspark.spark.shipping import for_tasks
+from stackspark.spark.shipping import for_tasks, spread_for
 from stackspark.spark.sources import as_reviews, text_bytes
 
 _FAMILIARITY_SAMPLE = 1_000
@@ -58,7 +58,8 @@ def run(job: Job, overwrite: bool) -> None:
         with open_dump(spark, job.inputs, job.options, labelled=False) as dump:
             accounting = dump.accounting()
             _warn_if_unfamiliar(model, *model.prepare(dump.records.limit(_FAMILIARITY_SAMPLE), dump.text))
-            scored, prediction = _with_answers(job, model, dump.records, dump.text)
+            records = spread_for(model.fitted, dump.records, accounting.read)
+            scored, prediction = _with_answers(job, model, records, dump.text)
             answers = [*model.labels, *[UNSURE_LABEL] * bool(model.stack.decision.unsure_below)]
             counters = [
                 F.count(F.when(prediction.cast("string") == F.lit(it).cast("string"), 1)) for it in answers

@@ -20,7 +20,7 @@ from stackspark.reviews.spellings import canonical_label
 from stackspark.spark.columns import number_column
 from stackspark.spark.distribute import Batches, count_slots, summed
 from stackspark.spark.sentiment_stack import SentimentStackModel
-from stackspark.spark.shipping import for_tasks
+from stackspark.spark.shipping import for_tasks, spread_for
 from stackspark.spark.sources import REVIEW, as_reviews, text_bytes
 
 _ROWS_PER_PARTITION = 200_000
@@ -64,7 +64,7 @@ def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int
         ),
     )
     partitions = max(count_slots(reviews.sparkSession), rows // _ROWS_PER_PARTITION)
-    return summed(frame.coalesce(partitions), partitions, work)
+    return summed(spread_for(predictor, frame, rows).coalesce(partitions), partitions, work)
 
 
 def _count_batch(

@@ -1,5 +1,6 @@
-"""Send a transformer to the executors as a file. It is too large for the closure of a task."""
+"""Put a transformer to work on the executors. It goes as a file, being too large for a closure."""
 
+import math
 import tempfile
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -8,10 +9,13 @@ from typing import IO
 from weakref import WeakKeyDictionary
 
 from pyspark import TaskContext
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from stackspark.model.predictor import Predictor
+from stackspark.spark.distribute import count_slots
 from stackspark.transformer.packed import Transformer
+
+_ROWS_A_TASK = 20_000
 
 _sent: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
@@ -49,6 +53,14 @@ def for_tasks(spark: SparkSession, predictor: Predictor) -> Predictor:
     if not (cascade := predictor.cascade):
         return predictor
     return replace(predictor, cascade=replace(cascade, transformer=ship(spark, cascade.transformer)))
+
+
+def spread_for(predictor: Predictor, frame: DataFrame, rows: int) -> DataFrame:
+    """Spark sizes tasks by bytes. With a transformer, one small file would be an hour's work for one core."""
+    if not predictor.cascade:
+        return frame
+    slots = count_slots(frame.sparkSession)
+    return frame.repartition(slots * math.ceil(rows / _ROWS_A_TASK / slots))
 
 
 def _file_name(transformer: Transformer) -> str:

@@ -74,6 +74,7 @@ def test_score_says_which_rows_were_routed(folder, tmp_path):
     )
     scored, predictor = pd.read_parquet(tmp_path), stackspark.load(folder / "model")
     assert scored.routed.tolist() == predictor.routed(scored.text).tolist()
+    assert len(list(tmp_path.glob("part-*"))) == 2  # one small file still keeps both cores busy
     explained = predictor.explain(scored.text)
     assert [(it.prediction, it.routed) for it in explained] == list(
         zip(scored.prediction, scored.routed, strict=True)
