@@ -31,11 +31,12 @@ class Needs(NamedTuple):
 
 
 def start_locally(builder: SparkSession.Builder, needs: Needs, log_file: Path) -> SparkSession:
+    java_version = check_java()
     if running := SparkSession.getActiveSession():
         return running
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing outside this machine needs to connect
-    settings = _sizes() | _jvm_tuning(_is_small(needs.inputs)) | _worker_tuning(needs.workers)
+    settings = _sizes() | _jvm_tuning(java_version, _is_small(needs.inputs)) | _worker_tuning(needs.workers)
     settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     if needs.spark_nlp:
         settings["spark.jars.packages"] = spark_nlp_coordinate()
@@ -60,8 +61,8 @@ def _sizes() -> dict[str, str]:
     }
 
 
-def _jvm_tuning(is_brief: bool) -> dict[str, str]:
-    options = ["-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", *archive_options(check_java())]
+def _jvm_tuning(java_version: str, is_brief: bool) -> dict[str, str]:
+    options = ["-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", *archive_options(java_version)]
     # Isolation is for shared servers, and has the code generator ask for each class over a socket.
     settings = {"spark.sql.artifact.isolation.enabled": "false"}
     if is_brief:  # then the optimising compiler, and large fresh pages, take more time than they win back
