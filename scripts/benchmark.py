@@ -7,10 +7,11 @@ Later sections use the models that earlier ones left in WORK_DIR.
 """
 
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from functools import partial
 from pathlib import Path
 
 from benchmarks import accuracy, deep, peers, scoring, training, wide
-from benchmarks.tasks import TASKS
+from benchmarks.tasks import CORPORA, TASKS
 from threadpoolctl import threadpool_limits
 
 SECTIONS = {
@@ -21,7 +22,7 @@ SECTIONS = {
     "million": training.time_million,
     "python": wide.time_python,
     "commands": wide.time_commands,
-    "deep": deep.compare,
+    **{f"deep-{corpus}": partial(deep.compare, corpus) for corpus in CORPORA},
     "cascade": deep.time_cascade,
 }
 

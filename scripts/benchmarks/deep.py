@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.tables import STACKSPARK, heading, row, run, seconds
-from benchmarks.tasks import CORPORA, prepare
+from benchmarks.tasks import prepare
 from stackspark import SentimentStackModel
 from stackspark.cli.session import spark_session
 from stackspark.model.cascade import Routing
@@ -17,23 +17,12 @@ from stackspark.model.cascade import Routing
 SCORED_ROWS = 1_500
 
 
-def compare(data: Path, work: Path) -> None:
+def compare(corpus: str, data: Path, work: Path) -> None:
+    train, test = prepare(corpus, data, work / corpus)
+    model = ["--model", work / corpus / "deep", "--preset", "deep", "--overwrite"]
+    stack = json.loads(run(STACKSPARK, "train", train, "--test", test, *model, "--json"))["stack"]
     heading("preset deep", "test accuracy, %", "routed, %")
-    for corpus in CORPORA:
-        train, test = prepare(corpus, data, work / corpus)
-        options = [
-            "--test",
-            test,
-            "--model",
-            work / corpus / "deep",
-            "--preset",
-            "deep",
-            "--overwrite",
-            "--json",
-        ]
-        summary = json.loads(run(STACKSPARK, "train", train, *options))
-        shares = (summary["stack"].get(name, 0) for name in ("test_accuracy", "test_routed_share"))
-        row(corpus, *(f"{100 * it:.2f}" for it in shares))
+    row(corpus, *(f"{100 * stack.get(name, 0):.2f}" for name in ("test_accuracy", "test_routed_share")))
 
 
 def time_cascade(data: Path, work: Path) -> None:

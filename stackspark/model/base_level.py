@@ -15,8 +15,10 @@ from stackspark.learners.term_table import TermTable
 from stackspark.stored import stored
 from stackspark.text.vectoriser import Views
 
-# Rows x contrasts (one for two classes, else one a class), under "<learner>_<view>" or "<learner>_<place>".
+# Rows x contrasts (one for two classes, else one a class), under "<learner>_<view>" or "<learner>_<more>".
 Evidence = dict[str, NDArray[np.float64]]
+
+_USUAL_TOKENS = 150
 
 
 @stored
@@ -28,6 +30,7 @@ class Part:
     view: str
     fitted: Fitted
     positions: bool
+    by_length: bool
 
 
 @stored
@@ -48,6 +51,9 @@ class Branch:
         evidence = {}
         for part in self.parts:
             evidence[f"{part.learner}_{part.view}"] = own = contrasts(scores[part.learner])
+            if part.by_length and views.order is not None:  # so that the meta level can weigh it by length
+                lengths = np.log1p(np.diff(views.order.offsets)) / np.log(_USUAL_TOKENS)
+                evidence[f"{part.learner}_length"] = own * lengths[:, None]
             if part.positions and views.order is not None:
                 terms = self.term_evidence.get(part.learner)
                 # A fold that lacked a class has no term weights, but must still fill the columns.

@@ -31,8 +31,10 @@ class BranchPlan(NamedTuple):
     learners: dict[str, LearnerSettings]
 
     def part(self, name: str, fitted: Fitted) -> Part:
-        view = self.input.view
-        return Part(name, view, fitted, self.learners[name].positions and view == "words")
+        view, learner = self.input.view, self.learners[name]
+        return Part(
+            name, view, fitted, learner.positions and view == "words", learner.by_length and view == "words"
+        )
 
 
 def plan_branches(settings: Settings, available_views: Sequence[str]) -> list[BranchPlan]:

@@ -29,6 +29,7 @@ class LearnerSettings(Section):
     width: int = Field(32, ge=1, le=MAX_DENSE_WIDTH)
     max_rows: NonNegativeInt = 0
     positions: bool = False
+    by_length: bool = False
     skips: tuple[str, ...] = ()  # of a meta learner: the base learners that it does without
 
     @property
@@ -40,6 +41,8 @@ class LearnerSettings(Section):
     def _views_are_usable(self) -> Self:
         if len(set(self.views)) < len(self.views):
             raise ValueError("views must not repeat")
+        if self.by_length and "words" not in self.views:
+            raise ValueError("by_length needs the view words; set by_length=false")
         if self.positions and not (self.is_linear and self.features == "weighted" and "words" in self.views):
             raise ValueError("positions needs a linear learner on weighted words; set positions=false")
         return self

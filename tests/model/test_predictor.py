@@ -1,6 +1,7 @@
 import pickle
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from tests.corpus import make_reviews
@@ -31,3 +32,9 @@ def test_a_pickle_does_not_grow_with_use():
     before = len(pickle.dumps(model))
     model.predict(TEXTS)
     assert len(pickle.dumps(model)) == before
+
+
+def test_a_learner_also_gives_its_score_scaled_by_the_length():
+    model = train_here(make_reviews(), only("lda"))
+    (features,) = model.features(["superb " * 149, "superb"])
+    assert features["lda_length"][:, 0] == pytest.approx(features["lda"][:, 0] * [1, np.log(2) / np.log(150)])
