@@ -1,5 +1,6 @@
 """Choose the numbers that a network computes in, by timing them: processors differ several times over."""
 
+import time
 import timeit
 from functools import cache, partial
 from typing import Any
@@ -48,14 +49,19 @@ def _float_type(device: str) -> torch.dtype:
 
 @cache
 def _seconds(numbers: torch.dtype) -> float:
-    """The time of one typical layer."""
+    """The processor time of one typical layer in one thread, which other work does not disturb."""
     layer: Any = nn.utils.skip_init(nn.Linear, _PROBE_WIDTH, _PROBE_WIDTH, bias=False).requires_grad_(False)
     layer.weight.fill_(1)
     x = torch.ones(_PROBE_TOKENS, _PROBE_WIDTH)
     run = (
         partial(_Int8Linear(layer), x) if numbers == torch.int8 else partial(layer.to(numbers), x.to(numbers))
     )
-    return min(timeit.repeat(run, number=1, repeat=7))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        return min(timeit.repeat(run, timer=time.thread_time, number=1, repeat=7))
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _to_int8(rows: Tensor) -> tuple[Tensor, Tensor]:
