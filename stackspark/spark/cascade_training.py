@@ -61,9 +61,8 @@ def add_cascade(
     summary["stack"] |= figures | {"validation_routed_share": float(routed.mean())}
     summary["decision_weights"] = decision.weights.tolist()
     refined = meta_table.with_probabilities(table, stack.labels, attempt.held_out)
-    return Trained(
-        replace(stack, decision=decision), Record(summary, lambda: refined), trained.draws
-    ), attempt.cascade
+    record = Record(summary, lambda: refined)
+    return trained._replace(stack=replace(stack, decision=decision), record=record), attempt.cascade
 
 
 def _describe(rows: Rows, draws: NDArray[np.int64], transformer: Transformer) -> tuple[Evidence, float]:

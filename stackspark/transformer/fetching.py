@@ -15,7 +15,7 @@ from stackspark.transformer.packed import Transformer, require_extra
 
 
 def fetch(settings: DeepSettings) -> Transformer:
-    """From a local folder or the Hugging Face hub. It has read a review before it is returned."""
+    """From a local folder or the Hugging Face hub. It has read a long review before it is returned."""
     require_extra()
     try:
         archive, revision = _packed(settings)
@@ -33,7 +33,7 @@ def fetch(settings: DeepSettings) -> Transformer:
             from stackspark.transformer.precision import quantising_pays
 
             transformer = replace(transformer, quantised=quantising_pays())
-        transformer.describe(["Does it work?"])
+        transformer.describe(["Does it work? " * settings.max_tokens])
     except SetupError:
         raise
     except Exception as error:  # the hub, the tokeniser and PyTorch share no narrower base
