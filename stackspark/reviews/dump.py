@@ -150,7 +150,7 @@ def read_reviews(
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     settings = ReadOptions(**options)
     dump = open_dump(spark, paths, settings)
-    if one_pass.suits(dump.parts, settings):
+    if one_pass.suits(spark, dump.parts, settings):
         return dump.reviews_in_one_pass()
     accounting = dump.accounting()
     level = logging.WARNING if accounting.left_out["malformed"] else logging.INFO

@@ -25,15 +25,17 @@ FAULTS_ALWAYS_ALLOWED = 1000  # a task; so that one bad stretch does not fail a 
 POSITION = "_stackspark_position"
 # A counter for each task, which stands still in a branch that is not taken.
 TIMES_EVALUATED = f"(monotonically_increasing_id() & {2**33 - 1})"
+JOINED_RECORDS = r"""contains(value, '}{') and value rlike r'\}\{\s*"'"""
 SIMPLE_KEY = re.compile(r"[\w ./:-]+")  # safe in a JSON path, and in SQL text
 
 
-def suits(parts: Sequence[Part], options: ReadOptions) -> bool:
+def suits(spark: SparkSession, parts: Sequence[Part], options: ReadOptions) -> bool:
     """Large, plain JSON lines. A compressed file is staged, so that counting it first costs little."""
     return (
         options.malformed_output is None
         and sum(part.size for part in parts) >= ONE_PASS_FROM_BYTES
         and all(map(_is_plain, parts))
+        and not any(_has_joined_records(spark, part) for part in parts)
     )
 
 
@@ -85,6 +87,11 @@ def guarded(frame: DataFrame, labelling: labels.Labelling, options: ReadOptions)
 def _at_most(share: float, faulty: str, message: str) -> str:
     few_enough = f"{TIMES_EVALUATED} <= greatest({FAULTS_ALWAYS_ALLOWED}, {POSITION} * {share!r}D)"
     return f"if({faulty}, assert_true({few_enough}, '{message}') is null, true)"
+
+
+def _has_joined_records(spark: SparkSession, part: Part) -> bool:
+    """Spark's JSON source would drop all but a line's first. This takes half as long as parsing."""
+    return not spark.read.text(part.patterns).where(JOINED_RECORDS).isEmpty()
 
 
 def _is_plain(part: Part) -> bool:

@@ -3,8 +3,10 @@ import json
 import pytest
 from rich.console import Console
 
+from stackspark import read_reviews
 from stackspark.cli.accounting import print_accounting
 from stackspark.errors import InputError, OutputError
+from stackspark.reviews import one_pass
 from stackspark.reviews.texts import shared_texts
 
 GOOD_LINE = '{"text": "Good", "stars": 5}\n'
@@ -63,6 +65,12 @@ class TestOnePass:
         dump = dump_of(save("a.jsonl", odd.encode() + b'{"text": "\xff", "label": "pos"}\n'), max_malformed=1)
         rows = dump.reviews_in_one_pass().collect()
         assert rows == dump.reviews().collect() == [("café", "positive", 1), ("\ufffd", "positive", None)]
+
+    @pytest.mark.parametrize(("last", "rows"), [(GOOD_LINE, 1102), ("", 1101)])
+    def test_files_joined_without_a_line_break_lose_no_record(self, spark, save, monkeypatch, last, rows):
+        monkeypatch.setattr(one_pass, "ONE_PASS_FROM_BYTES", 0)
+        path = save("a.jsonl", GOOD_LINE * 1100 + GOOD_LINE.strip().replace("Good", "Good }{ yes") + last)
+        assert read_reviews(spark, path).count() == rows
 
     def test_it_reads_ratings_of_any_type(self, dump_of, save):
         odd = "".join(GOOD_LINE.replace("5", stars) for stars in ('"1 star"', "4.5", "null", "NaN", "3"))
