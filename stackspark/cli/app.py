@@ -1,5 +1,7 @@
 """The commands and their arguments. Each imports its work only when run, so that --help is quick."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -182,6 +184,7 @@ def main(command: str | None = None) -> None:
         from stackspark.cli.standard_error import separate_standard_error
 
         separate_standard_error()
+    atexit.register(gc.freeze)  # or Python spends half a second searching our libraries for garbage
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     try:
