@@ -16,6 +16,7 @@ UNKNOWN = -1
 _EMPTY = LOW_MASK  # no key, and a column that reads as UNKNOWN
 _SLOTS_PER_TERM, _TERMS_PER_BUCKET = 1.25, 3
 _HALF = np.uint64(32)
+_BLOCK = 1024  # keys whose look-up stays in the nearest cache
 
 
 @stored
@@ -102,10 +103,19 @@ def _place(entries: NDArray, bounds: NDArray, fullest_first: NDArray, salts: NDA
 @kernel
 def _look_up(salts: NDArray, table: NDArray, keys: NDArray[np.uint64]) -> NDArray[np.int32]:
     columns = np.empty(len(keys), np.int32)
-    slots = columns.view(np.uint32)
-    for at in range(len(keys)):  # a loop of its own, so that the next has nothing to wait for
-        slots[at] = _slot(keys[at], salts[_scaled(keys[at], len(salts))], len(table))
-    for at in range(len(keys)):
-        column = table[slots[at]] ^ keys[at]  # a match cancels the key
-        columns[at] = np.int32(column) | -np.int32(column >= LOW_MASK)
+    places, entries = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint64)
+    for start in range(0, len(keys), _BLOCK):
+        block, found = keys[start : start + _BLOCK], columns[start : start + _BLOCK]
+        # A loop for each step: the arithmetic then uses vector instructions, and the reads overlap.
+        for at in range(len(block)):
+            places[at] = _scaled(block[at], len(salts))
+        for at in range(len(block)):
+            places[at] = salts[places[at]]
+        for at in range(len(block)):
+            places[at] = _slot(block[at], places[at], len(table))
+        for at in range(len(block)):
+            entries[at] = table[places[at]]
+        for at in range(len(block)):
+            column = entries[at] ^ block[at]  # a match cancels the key
+            found[at] = np.int32(column) | -np.int32(column >= LOW_MASK)
     return columns
