@@ -53,9 +53,11 @@ def _sizes() -> dict[str, str]:
     )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     tasks = max(1, min(cores, memory // 2 // _TASK_GIGABYTES))
+    # What few workers leave over goes to the JVM: MLlib slows down once its rows spill to disk.
+    heap = max(1, memory // 3, 2 * memory // 3 - tasks * _TASK_GIGABYTES)
     return {
         "spark.master": f"local[{tasks}]",
-        "spark.driver.memory": f"{max(1, memory // 3)}g",
+        "spark.driver.memory": f"{heap}g",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
     }

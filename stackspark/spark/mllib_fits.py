@@ -36,6 +36,7 @@ from stackspark.sparse import Matrix, SparseRows
 
 _EXAMPLE = StructType([StructField("label", DoubleType()), StructField("features", VectorUDT())])
 _BALLAST = 1e6
+_PARTITIONS_PER_GRADIENT = 4
 _GRADIENTS_PER_TASK = 16  # the most that one task, or the driver, adds up
 
 
@@ -45,6 +46,7 @@ class Examples:
 
     frame: DataFrame
     partitions: int
+    slots: int
     rows: int
     classes: int
     width: int
@@ -75,10 +77,8 @@ def make_examples(rows: Rows, source: Source, branch: Branch, terms: int, class_
         SparseRows(np.zeros(1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32), terms)
     )
     frame = rows.frame.mapInArrow(vectorise, _EXAMPLE)
-    is_sparse = isinstance(no_rows, SparseRows)
-    return Examples(
-        frame, rows.partitions, int(class_rows.sum()), len(class_rows), no_rows.shape[1], is_sparse
-    )
+    count, width, is_sparse = int(class_rows.sum()), no_rows.shape[1], isinstance(no_rows, SparseRows)
+    return Examples(frame, rows.partitions, rows.slots, count, len(class_rows), width, is_sparse)
 
 
 def fit_nb(examples: Examples, settings: kinds.NbSettings, seed: int) -> Scorer:
@@ -152,8 +152,13 @@ def _counted(scorer: Any, examples: Examples) -> Any:
     return scorer.with_leaf_counts(examples.total(scorer.leaf_counts)) if isinstance(scorer, Tree) else scorer
 
 
+def _descent_tasks(examples: Examples) -> int:
+    """Fewer than the partitions, since each task sends back a whole gradient at every step."""
+    return math.ceil(examples.partitions / _PARTITIONS_PER_GRADIENT / examples.slots) * examples.slots
+
+
 def _descent(examples: Examples, iterations: int) -> dict[str, Any]:
-    depth = max(2, math.ceil(math.log(examples.partitions, _GRADIENTS_PER_TASK)))
+    depth = max(2, math.ceil(math.log(_descent_tasks(examples), _GRADIENTS_PER_TASK)))
     return {"maxIter": iterations, "aggregationDepth": depth, "standardization": False, "weightCol": "weight"}
 
 
@@ -169,7 +174,7 @@ def _with_ballast(examples: Examples) -> DataFrame:
     row = examples.frame.sparkSession.range(1, numPartitions=1).select(
         F.lit(0.0), array_to_vector(huge), F.lit(examples.rows / _BALLAST**2)
     )
-    return examples.frame.withColumn("weight", F.lit(1.0)).union(row)
+    return examples.frame.withColumn("weight", F.lit(1.0)).union(row).coalesce(_descent_tasks(examples))
 
 
 class ClusterFit(NamedTuple):

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from pyspark import StorageLevel
 
 from stackspark.errors import InputError
 from stackspark.learners.features import SAMPLE_ROWS, term_statistics
@@ -69,8 +70,8 @@ def _fit_branches(run: BaseRun, statistics: Statistics) -> list[Branch]:
             names = [name for name, learner in plan.learners.items() if cluster_fit(learner)]
             width = statistics[branch.view].shape[1] - 1
             examples = make_examples(run.rows, run.source, branch, width, class_rows)
-            if len(names) > 1:
-                caches.enter_context(cached(examples.frame))
+            if len(names) > 1:  # memory is left to MLlib's own copies, which it reads in every iteration
+                caches.enter_context(cached(examples.frame, StorageLevel.DISK_ONLY))
             fits.append([threads.submit(_fit_part, run, plan, branch, name, examples) for name in names])
         return [
             replace(branch, parts=[*branch.parts, *(fit.result() for fit in own)])

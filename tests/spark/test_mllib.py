@@ -57,7 +57,7 @@ def test_an_mllib_tree_and_its_arrays_give_the_same_counts(examples):
     x, frame = examples[3]
     model = ml.DecisionTreeClassifier(maxDepth=5, seed=0).fit(frame)
     tree = export.decision_tree(model, 3)
-    tree = tree.with_leaf_counts(Examples(frame, 1, 200, 3, 5, False).total(tree.leaf_counts))
+    tree = tree.with_leaf_counts(Examples(frame, 1, 1, 200, 3, 5, False).total(tree.leaf_counts))
     assert (tree.counts[tree.leaves(x)] == raw_predictions(model, frame)).all()
     assert tree.counts[0].sum() == 200
 
