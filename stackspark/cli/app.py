@@ -178,13 +178,19 @@ def _beside(result: str) -> str:
     return f"{result.rstrip('/')}-malformed"
 
 
+def _skip_last_collection() -> None:
+    """On exit, Python would spend half a second searching our libraries for garbage."""
+    if "torch" not in sys.modules:  # its extensions complain of whatever is left
+        gc.freeze()
+
+
 def main(command: str | None = None) -> None:
     """Run the command line, or one `command` with the process's arguments."""
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         from stackspark.cli.standard_error import separate_standard_error
 
         separate_standard_error()
-    atexit.register(gc.freeze)  # or Python spends half a second searching our libraries for garbage
+    atexit.register(_skip_last_collection)
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     try:

@@ -24,7 +24,10 @@ STACKS = {
         "changes": {"text.words.terms": "hashed", "text.words.ngrams": [2, 3], "text.words.max_terms": 2**15}
     },
     "no linear learner": {"changes": only("lda", "knn", "rpart")},
-    "characters only": {"changes": only("svm") | {"learners.svm": {"views": ["chars"], "positions": False}}},
+    "characters only": {
+        "changes": only("svm")
+        | {"learners.svm": {"views": ["chars"], "positions": False, "by_length": False}}
+    },
     "a custom learner": {"changes": only() | CUSTOM},
     "a tree over classes": {"changes": {"meta.features": "classes"}, "meta": "rpart"},
 }

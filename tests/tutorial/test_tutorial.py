@@ -20,6 +20,7 @@ def test_the_tutorial_runs_from_a_csv_to_a_served_explained_model(tmp_path):
     assert explained["prediction"] == served["prediction"] == "negative"
     assert "forest" in explained["learners"]
     assert served["confidence"] == pytest.approx(explained["confidence"])
-    assert "flimsy" in served["explanation"]["phrases"][0]["text"]
+    against, *_, in_favour = sorted(served["explanation"]["phrases"], key=lambda it: it["weight"])
+    assert "quiet" in against["text"] and "flimsy" in in_favour["text"]
     assert "forest" in (tmp_path / "model/generation-1/report.html").read_text()
     assert [*tmp_path.glob("mlruns/**/report.html")]
