@@ -87,6 +87,16 @@ def fast_text(train: Path, model: Path) -> Predict:
     )
     fitted.save_model(str(model / "model.bin"))
     (model / "train.txt").unlink()
+    return _fast_text_predictor(fitted)
+
+
+def load_fast_text(model: Path) -> Predict:
+    import fasttext
+
+    return _fast_text_predictor(fasttext.load_model(str(model / "model.bin")))
+
+
+def _fast_text_predictor(fitted: Any) -> Predict:
     return lambda texts: [
         int(it[0].removeprefix("__label__")) for it in fitted.predict(list(map(for_fasttext, texts)))[0]
     ]
