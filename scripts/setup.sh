@@ -24,7 +24,10 @@ if ! .venv/bin/python -c "$check_java" 2> /dev/null && [ "$(id -u)" = 0 ] && com
 fi
 .venv/bin/python -c "$check_java"
 
-echo "Compiling kernels, and archiving Spark's classes ..." >&2
+echo "Compiling kernels ..." >&2
 .venv/bin/python -m compileall -q stackspark
 .venv/bin/python -m stackspark.model.warm_up
-.venv/bin/python -m stackspark.cli.class_archive 2> /dev/null || echo "No class archive: Spark will start more slowly." >&2
+if [ -z "${SKIP_CLASS_ARCHIVE:-}" ]; then
+  echo "Archiving Spark's classes ..." >&2
+  .venv/bin/python -m stackspark.cli.class_archive 2> /dev/null || echo "No class archive: Spark will start more slowly." >&2
+fi
