@@ -21,7 +21,7 @@ def clean(text: str, lowercase: bool = True) -> str:
     if "&" in text:
         text = _ENTITY.sub(_unescape, text)
     if "<" in text:
-        text = _TAG.sub(" ", text.replace("<br />", " "))  # the commonest tag, found sooner this way
+        text = _TAG.sub(" ", text)
     text = text.replace("\u00a0", " ")  # often all that keeps a review from the much quicker ASCII path
     if not text.isascii():
         text = unicodedata.normalize("NFKC", _APOSTROPHE.sub("'", text))
