@@ -32,7 +32,7 @@ chmod +x "$stage/packed/bin/python"
 # Ship bytecode and compiled kernels. Both are tied to their source's time, of which tar keeps whole seconds.
 find "$stage/packed/lib/stackspark" -name '*.py' -exec touch -t 202501010000 {} +
 "$python" -m compileall -q -j 0 "$stage/packed/lib" > /dev/null || true
-(cd "$stage" && STACKSPARK_PYTHON=$python packed/bin/python -m stackspark.model.warm_up)
+(cd "$stage" && STACKSPARK_PYTHON=$python packed/bin/python -m stackspark.ensemble.warm_up)
 
 # Only from a gzipped tar does Spark keep the launcher executable.
 tar -cf - -C "$stage/packed" bin lib | gzip -1 > "$archive"

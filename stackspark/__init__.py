@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stackspark.errors import StackSparkError
-    from stackspark.model.predictor import Predictor, load
     from stackspark.reviews.dump import read_reviews
-    from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
-    from stackspark.spark.stacking_classifier import StackingClassificationModel, StackingClassifier
-    from stackspark.spark.vectoriser import ReviewVectoriser, ReviewVectoriserModel
+    from stackspark.serving.predictor import Predictor, load
+    from stackspark.spark.stages.sentiment_stack import SentimentStack, SentimentStackModel
+    from stackspark.spark.stages.stacking_classifier import StackingClassificationModel, StackingClassifier
+    from stackspark.spark.stages.vectoriser import ReviewVectoriser, ReviewVectoriserModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,11 +30,11 @@ __all__ = [
 
 _HOMES = {
     "errors": ("StackSparkError",),
-    "model.predictor": ("Predictor", "load"),
+    "serving.predictor": ("Predictor", "load"),
     "reviews.dump": ("read_reviews",),
-    "spark.sentiment_stack": ("SentimentStack", "SentimentStackModel"),
-    "spark.stacking_classifier": ("StackingClassificationModel", "StackingClassifier"),
-    "spark.vectoriser": ("ReviewVectoriser", "ReviewVectoriserModel"),
+    "spark.stages.sentiment_stack": ("SentimentStack", "SentimentStackModel"),
+    "spark.stages.stacking_classifier": ("StackingClassificationModel", "StackingClassifier"),
+    "spark.stages.vectoriser": ("ReviewVectoriser", "ReviewVectoriserModel"),
 }
 
 

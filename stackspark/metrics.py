@@ -12,12 +12,14 @@ _REACH = 5.0  # the bins span asinh(log-odds) within this, which is odds of up t
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class ClassificationCounts:
     confusion: NDArray[np.int64]  # true x predicted
     histograms: NDArray[np.int64]  # classes x (other rows, the class's rows) x bins of its log-odds
 
     @classmethod
-    def of(cls, scores: NDArray[np.float64], y: NDArray, predicted: NDArray | None = None) -> "Outcomes":
+    def of(
+        cls, scores: NDArray[np.float64], y: NDArray, predicted: NDArray | None = None
+    ) -> "ClassificationCounts":
         """`scores` are rows x classes, on a log-probability scale. By default the highest is predicted."""
         classes = scores.shape[1]
         confusion = confusion_matrix(y, scores.argmax(axis=1) if predicted is None else predicted, classes)
@@ -28,8 +30,8 @@ class Outcomes:
             histograms.append(np.bincount((y == label) * _BINS + bins, minlength=2 * _BINS))
         return cls(confusion, np.reshape(histograms, (classes, 2, _BINS)))
 
-    def __add__(self, other: "Outcomes") -> "Outcomes":
-        return Outcomes(self.confusion + other.confusion, self.histograms + other.histograms)
+    def __add__(self, other: "ClassificationCounts") -> "ClassificationCounts":
+        return ClassificationCounts(self.confusion + other.confusion, self.histograms + other.histograms)
 
     @property
     def rows(self) -> int:

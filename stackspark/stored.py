@@ -1,6 +1,7 @@
 """Fitted objects as JSON plus arrays. Only the types marked `@stored` can come back, so no code runs."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,15 +10,24 @@ from pydantic import BaseModel
 T = TypeVar("T")
 
 _TYPES: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
 _ALIGNMENT = 64
 
 
-def stored(cls: type[T]) -> type[T]:
-    """Mark a dataclass or settings class as storable. Its name and fields become part of the format."""
-    _TYPES[cls.__name__] = cls
-    if dataclasses.is_dataclass(cls):
-        cls.__getstate__ = _fields  # type: ignore[method-assign, assignment]  # a pickle leaves caches behind
-    return cls
+def stored(name: str) -> Callable[[type[T]], type[T]]:
+    """Mark a dataclass or a settings class as storable.
+
+    `name` and the field names are part of the model format, while the class itself may move or be renamed.
+    A new field needs a default that makes a model saved without it behave as before.
+    """
+
+    def register(cls: type[T]) -> type[T]:
+        _TYPES[name], _NAMES[cls] = cls, name
+        if dataclasses.is_dataclass(cls):
+            cls.__getstate__ = _fields  # type: ignore[method-assign, assignment]  # pickles leave out caches
+        return cls
+
+    return register
 
 
 def _fields(item: Any) -> dict[str, Any]:
@@ -35,10 +45,10 @@ def pack(value: object) -> tuple[Any, bytes]:
             blob.extend(item.tobytes())
             return {"array": array}
         if isinstance(item, BaseModel):
-            return {"type": type(item).__name__, "settings": item.model_dump(mode="json")}
+            return {"type": _NAMES.get(type(item)), "settings": item.model_dump(mode="json")}
         if dataclasses.is_dataclass(item):
             fields = {name: describe(member) for name, member in _fields(item).items()}
-            return {"type": type(item).__name__, "fields": fields}
+            return {"type": _NAMES[type(item)], "fields": fields}
         if isinstance(item, dict):
             return {"map": {name: describe(member) for name, member in item.items()}}
         if isinstance(item, list | tuple):

@@ -96,7 +96,7 @@ def score(
     from stackspark.cli import score as work
 
     options = reading.options(malformed_output=_beside(output))
-    job = work.Job(inputs, options, model, trust_pickle, output, output_format, explain)
+    job = work.ScoreRequest(inputs, options, model, trust_pickle, output, output_format, explain)
     if stream or checkpoint or once:
         work.follow(job, checkpoint, once)
     else:
@@ -187,7 +187,7 @@ def _skip_last_collection() -> None:
 def main(command: str | None = None) -> None:
     """Run the command line, or one `command` with the process's arguments."""
     if "PYSPARK_GATEWAY_PORT" in os.environ:
-        from stackspark.cli.standard_error import separate_standard_error
+        from stackspark.cli.session import separate_standard_error
 
         separate_standard_error()
     atexit.register(_skip_last_collection)

@@ -53,8 +53,7 @@ def _archive(java_version: str) -> Path:
 def _rehearse(folder: Path) -> str:
     """Returns the JVM's class path."""
     from stackspark import SentimentStack, read_reviews
-    from stackspark.cli.local_session import Needs
-    from stackspark.cli.session import spark_session
+    from stackspark.cli.session import Needs, spark_session
 
     csv, parquet = folder / "reviews.csv", str(folder / "reviews.parquet")
     csv.write_text(

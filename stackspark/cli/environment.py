@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 
 from stackspark import __version__
 from stackspark.errors import SetupError, first_line
-from stackspark.spark.distribute import count_slots
+from stackspark.spark.runtime.tasks import count_slots
 
 _MODULES = (
     "stackspark",

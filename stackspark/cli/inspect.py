@@ -1,9 +1,8 @@
 """`stackspark inspect`."""
 
 from stackspark.cli.accounting import print_accounting
-from stackspark.cli.local_session import Needs
 from stackspark.cli.output import console, print_json
-from stackspark.cli.session import spark_session
+from stackspark.cli.session import Needs, spark_session
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import ReadOptions
 

@@ -8,9 +8,8 @@ from typing import Self
 
 from pyspark.sql import SparkSession
 
-from stackspark.cli.local_session import Needs
 from stackspark.cli.output import console
-from stackspark.cli.session import spark_session
+from stackspark.cli.session import Needs, spark_session
 from stackspark.errors import SettingsError
 from stackspark.evaluation.paper import report, store
 from stackspark.evaluation.paper.grid import DataSet, Run, check_size, run_grid
@@ -21,8 +20,8 @@ from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.settings import Settings
 from stackspark.settings.loading import load_settings, parse_assignments
-from stackspark.spark.folders import open_folder
-from stackspark.spark.vocabulary import make_tokeniser
+from stackspark.spark.runtime.file_systems import open_folder
+from stackspark.spark.training.vocabulary import make_tokeniser
 
 _USED_SETTINGS = ("seed", "text.", "learners.", "meta.learners.", "meta.features", "meta.holdout")
 _NAME_OF_A_PART = re.compile(r"train|test|data|reviews?|part-.*|.*[*?\[{].*|", re.IGNORECASE)

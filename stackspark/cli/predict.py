@@ -4,8 +4,8 @@ import json
 import sys
 from collections.abc import Iterator
 
-from stackspark.model.explain import Explanation
-from stackspark.model.predictor import load
+from stackspark.serving.explanations import Explanation
+from stackspark.serving.predictor import load
 
 _BLOCK_BYTES = 1 << 20
 _FOR, _AGAINST = "bold cyan", "underline magenta"  # not green and red: "awful" supports a negative answer

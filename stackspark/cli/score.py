@@ -7,24 +7,21 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.cli.local_session import Needs
-from stackspark.cli.session import spark_session
+from stackspark.cli.session import Needs, spark_session
+from stackspark.ensemble.decision import UNSURE_LABEL
 from stackspark.errors import OutputError, SettingsError
-from stackspark.model.decision import UNSURE_LABEL
-from stackspark.model.predictor import Predictor
 from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_output, score_columns, write_scores
 from stackspark.reviews.stream import open_stream
-from stackspark.spark.columns import number_column
-from stackspark.spark.distribute import gathered
-from stackspark.spark.folders import open_folder
-from stackspark.spark.names import column
-from stackspark.spark.persistence import needs_spark_nlp_jar
-from stackspark.spark.sentiment_stack import SentimentStackModel
-from stackspark.spark.shipping import for_tasks, spread_for
-from stackspark.spark.sources import as_reviews, text_bytes
+from stackspark.serving.predictor import Predictor
+from stackspark.spark.runtime.columns import column, decode_reviews, number_column, text_bytes
+from stackspark.spark.runtime.file_systems import open_folder
+from stackspark.spark.runtime.shipping import for_tasks, spread_for
+from stackspark.spark.runtime.tasks import collect_results
+from stackspark.spark.stages.persistence import needs_spark_nlp_jar
+from stackspark.spark.stages.sentiment_stack import SentimentStackModel
 
 _FAMILIARITY_SAMPLE = 1_000
 _UNFAMILIAR = 0.5
@@ -34,7 +31,7 @@ _EXPLANATION = (
 
 
 @dataclass(frozen=True)
-class Job:
+class ScoreRequest:
     inputs: list[str]
     options: ReadOptions
     model: str
@@ -51,7 +48,7 @@ class Job:
         check_output(spark, self.output, needed, format=self.output_format, overwrite=overwrite)
 
 
-def run(job: Job, overwrite: bool) -> None:
+def run(job: ScoreRequest, overwrite: bool) -> None:
     with spark_session(Needs(job.inputs, "scoring", needs_spark_nlp_jar(job.model))) as spark:
         model = job.load_model()
         job.check_output(spark, overwrite)
@@ -78,7 +75,7 @@ def run(job: Job, overwrite: bool) -> None:
         print(f"The malformed records are in {accounting.malformed_output}")
 
 
-def follow(job: Job, checkpoint: str | None, once: bool) -> None:
+def follow(job: ScoreRequest, checkpoint: str | None, once: bool) -> None:
     """Spark's file sink logs each batch that it commits, so a review is scored once across restarts."""
     if len(job.inputs) > 1 or job.output_format not in ("parquet", "jsonl"):
         raise SettingsError("--stream follows one folder, and writes parquet or jsonl")
@@ -101,7 +98,7 @@ def follow(job: Job, checkpoint: str | None, once: bool) -> None:
 
 
 def _with_answers(
-    job: Job, model: SentimentStackModel, records: DataFrame, text: Column
+    job: ScoreRequest, model: SentimentStackModel, records: DataFrame, text: Column
 ) -> tuple[DataFrame, Column]:
     names, scored = score_columns(records.columns, model.labels), model.score(*model.prepare(records, text))
     added = {names.prediction: scored.label, names.confidence: scored.confidence}
@@ -123,7 +120,7 @@ def _explanation(predictor: Predictor, records: DataFrame, text: Column) -> Colu
 
     @F.pandas_udf("string")  # type: ignore[call-overload]
     def explain(*columns: pd.Series) -> pd.Series:
-        texts = [it or "" for it in as_reviews(columns[0].tolist())]
+        texts = [it or "" for it in decode_reviews(columns[0].tolist())]
         found = predictor.explain(texts, dict(zip(outside, columns[1:], strict=True)))
         return pd.Series([it and json.dumps(it.to_dict()) for it in found], dtype=object)
 
@@ -133,10 +130,10 @@ def _explanation(predictor: Predictor, records: DataFrame, text: Column) -> Colu
 
 def _warn_if_unfamiliar(model: SentimentStackModel, sample: DataFrame, review: Column) -> None:
     vectoriser = model.fitted.vectoriser
-    (familiarity,) = gathered(
+    (familiarity,) = collect_results(
         sample.select(review.alias("review")).coalesce(1),
         lambda batches: [
-            vectoriser.familiarity(as_reviews([it for batch in batches for it in batch[0].to_pylist()]))
+            vectoriser.familiarity(decode_reviews([it for batch in batches for it in batch[0].to_pylist()]))
         ],
     )
     if familiarity < _UNFAMILIAR:

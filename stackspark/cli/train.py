@@ -6,21 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from stackspark.cli.accounting import print_accounting
-from stackspark.cli.local_session import Needs
 from stackspark.cli.output import console, print_json, print_leaderboard
-from stackspark.cli.session import spark_session
+from stackspark.cli.session import Needs, spark_session
 from stackspark.errors import SettingsError
 from stackspark.evaluation import report, tracking
 from stackspark.evaluation.measure import Totals, class_column, figures, measure
 from stackspark.evaluation.report.validation import validation_totals
-from stackspark.model.files import check_destination
 from stackspark.progress import Stopwatch, log
 from stackspark.reviews.dump import Dump, open_dump
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.texts import shared_texts
+from stackspark.serving.storage import check_destination
 from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
-from stackspark.spark.folders import open_folder
-from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
+from stackspark.spark.runtime.file_systems import open_folder
+from stackspark.spark.stages.sentiment_stack import SentimentStack, SentimentStackModel
 from stackspark.transformer.packed import require_extra
 
 _REPORT = "report.html"

@@ -7,21 +7,21 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from stackspark.ensemble.base_level import NamedScores, join_rows
+from stackspark.ensemble.decision import UNSURE, Label
+from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError
 from stackspark.evaluation.report.counts import count_for_report, keep_examples
 from stackspark.learners.scores import Classes, log_of, per_class
-from stackspark.metrics import Outcomes
-from stackspark.model.base_level import Evidence, join_rows
-from stackspark.model.cascade import Probabilities
-from stackspark.model.decision import UNSURE, Label
-from stackspark.model.predictor import Predictor
-from stackspark.model.stack import Stack
+from stackspark.metrics import ClassificationCounts
 from stackspark.reviews.spellings import canonical_label
-from stackspark.spark.columns import number_column
-from stackspark.spark.distribute import Batches, count_slots, summed
-from stackspark.spark.sentiment_stack import SentimentStackModel
-from stackspark.spark.shipping import for_tasks, spread_for
-from stackspark.spark.sources import REVIEW, as_reviews, text_bytes
+from stackspark.serving.predictor import Predictor
+from stackspark.spark.dataset.sources import REVIEW
+from stackspark.spark.runtime.columns import decode_reviews, number_column, text_bytes
+from stackspark.spark.runtime.shipping import for_tasks, spread_for
+from stackspark.spark.runtime.tasks import Batches, count_slots, tree_sum
+from stackspark.spark.stages.sentiment_stack import SentimentStackModel
+from stackspark.transformer.cascade import Probabilities
 
 _ROWS_PER_PARTITION = 200_000
 
@@ -48,8 +48,8 @@ def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int
     def work(batches: Batches) -> Iterator[Totals]:
         for batch in batches:
             scores = {name: batch[f"outside{at}"].to_numpy(False) for at, name in enumerate(outside)}
-            texts, y = as_reviews(batch[REVIEW].to_pylist()), batch["y"].to_numpy()
-            read = as_reviews(batch["tokens"].to_pylist()) if has_stages else texts
+            texts, y = decode_reviews(batch[REVIEW].to_pylist()), batch["y"].to_numpy()
+            read = decode_reviews(batch["tokens"].to_pylist()) if has_stages else texts
             features = join_rows(list(predictor.features(read, scores)))
             yield _count_batch(predictor, texts, read, features, y)
 
@@ -64,35 +64,35 @@ def measure(model: SentimentStackModel, reviews: DataFrame, y: Column, rows: int
         ),
     )
     partitions = max(count_slots(reviews.sparkSession), rows // _ROWS_PER_PARTITION)
-    return summed(spread_for(predictor, frame, rows).coalesce(partitions), partitions, work)
+    return tree_sum(spread_for(predictor, frame, rows).coalesce(partitions), partitions, work)
 
 
 def _count_batch(
-    predictor: Predictor, texts: Sequence[str], read: Sequence[Any], features: Evidence, y: Classes
+    predictor: Predictor, texts: Sequence[str], read: Sequence[Any], features: NamedScores, y: Classes
 ) -> Totals:
     """`read` is what the model reads of `texts`."""
     stack, plain = predictor.stack, predictor.stack.probabilities(features)
-    probabilities = predictor.second_opinion(read, plain).probabilities
+    probabilities = predictor.apply_cascade(read, plain).probabilities
     predicted = stack.decision.best(probabilities)
     totals = count_answers(stack, features, y, probabilities, predicted)
     for name, candidate in stack.candidates.items():
-        totals["meta_learners", name] = Outcomes.of(candidate.log_probabilities(features), y)
+        totals["meta_learners", name] = ClassificationCounts.of(candidate.log_probabilities(features), y)
     if predictor.cascade:
         totals["routing"] = predictor.cascade.routing.count(plain, stack.decision.best(plain), predicted, y)
     return totals | keep_examples(texts, probabilities, predicted, y)
 
 
 def count_answers(
-    stack: Stack, features: Evidence, y: Classes, probabilities: Probabilities, predicted: Classes
+    stack: Stack, features: NamedScores, y: Classes, probabilities: Probabilities, predicted: Classes
 ) -> Totals:
     """The counts for the base learners, and for a stack that gave these answers."""
     learners = {name: per_class(features[name]) for name in stack.learners}
     choices = stack.decision.choose(probabilities)
     return {
-        "stack": Outcomes.of(log_of(probabilities), y, predicted),
+        "stack": ClassificationCounts.of(log_of(probabilities), y, predicted),
         "unsure": np.count_nonzero(choices == UNSURE),
         "sure_and_right": np.count_nonzero(choices == y),
-        **{("learners", name): Outcomes.of(scores, y) for name, scores in learners.items()},
+        **{("learners", name): ClassificationCounts.of(scores, y) for name, scores in learners.items()},
         **count_for_report(probabilities, predicted, [it.argmax(axis=1) for it in learners.values()], y),
     }
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import stackspark
 from stackspark.errors import OutputError, SetupError, first_line
-from stackspark.model import pyfunc
-from stackspark.model.predictor import Predictor
+from stackspark.serving import pyfunc
+from stackspark.serving.predictor import Predictor
 from stackspark.transformer.packed import PACKAGES
 
 

@@ -19,7 +19,7 @@ from stackspark.stored import stored
 _LEAST_PROBABILITY = 1e-4
 
 
-@stored
+@stored("pickled")
 @dataclass(frozen=True)
 class Pickled:
     payload: NDArray[np.uint8]

@@ -12,7 +12,7 @@ from stackspark.sparse import Matrix, multiply, to_sparse
 from stackspark.stored import stored
 
 
-@stored
+@stored("tree_ensemble")
 @dataclass(frozen=True)
 class TreeEnsemble:
     trees: Sequence[Tree]
@@ -27,7 +27,7 @@ class TreeEnsemble:
         return vote_scores(total) if self.is_vote else per_class(total)
 
 
-@stored
+@stored("factorisation_machine")
 @dataclass(frozen=True)
 class FactorisationMachine:
     linear: Linear
@@ -40,7 +40,7 @@ class FactorisationMachine:
         return self.linear.scores(x) + per_class(pairs)
 
 
-@stored
+@stored("one_vs_rest")
 @dataclass(frozen=True)
 class OneVsRest:
     members: Sequence[Scorer]

@@ -29,9 +29,9 @@ _FITS: dict[str, Callable[[Matrix, Classes, Any, int], Scorer]] = {
 _UNSEEN_CLASS_GAP = 5.0  # how far below the other classes to score one that was not in the training rows
 
 
-@stored
+@stored("fitted_estimator")
 @dataclass(frozen=True)
-class Fitted:
+class FittedEstimator:
     """A scorer, with an account of how it was made."""
 
     scorer: Scorer
@@ -49,7 +49,7 @@ class Fitted:
         return scores
 
 
-def fit_learner(x: Matrix, y: Classes, classes: int, settings: LearnerSettings, seed: int) -> Fitted:
+def fit_learner(x: Matrix, y: Classes, classes: int, settings: LearnerSettings, seed: int) -> FittedEstimator:
     from sklearn.exceptions import ConvergenceWarning
 
     started = time.perf_counter()
@@ -62,7 +62,7 @@ def fit_learner(x: Matrix, y: Classes, classes: int, settings: LearnerSettings, 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # iterations are capped on purpose
             scorer = _FITS[settings.kind](x, (np.cumsum(seen) - 1)[y], settings, seed)
-    return Fitted(scorer, seen, len(y), "tasks", time.perf_counter() - started)
+    return FittedEstimator(scorer, seen, len(y), "tasks", time.perf_counter() - started)
 
 
 def stratified_sample(y: Classes, size: int, seed: int) -> NDArray[np.int64]:

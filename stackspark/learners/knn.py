@@ -12,7 +12,7 @@ from stackspark.sparse import Matrix, SparseRows, row_of, to_sparse
 from stackspark.stored import stored
 
 
-@stored
+@stored("neighbours")
 @dataclass(frozen=True)
 class Neighbours:
     exemplars: NDArray[np.float32]  # features x rows

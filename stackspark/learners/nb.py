@@ -16,7 +16,7 @@ _FLOOR = 0.001
 _UNDERFLOW = np.log(np.nextafter(0, 1))
 
 
-@stored
+@stored("gaussian_nb")
 @dataclass(frozen=True)
 class Gaussian:
     log_priors: NDArray[np.float64]

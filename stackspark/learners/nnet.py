@@ -11,7 +11,7 @@ from stackspark.sparse import Matrix, multiply, to_scipy
 from stackspark.stored import stored
 
 
-@stored
+@stored("network")
 @dataclass(frozen=True)
 class Network:
     weights: NDArray[np.float64]  # features x hidden units

@@ -19,7 +19,7 @@ class Scorer(Protocol):
     def scores(self, x: Matrix) -> Scores: ...
 
 
-@stored
+@stored("linear")
 @dataclass(frozen=True)
 class Linear:
     """One column of weights a class, or a single column for the second of two classes against the first."""

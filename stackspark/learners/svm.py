@@ -16,7 +16,7 @@ _DUAL_TOLERANCE = 0.1  # LIBLINEAR's default
 _MAX_KERNEL_ROWS = 10_000  # their kernel matrix takes 800 MB
 
 
-@stored
+@stored("radial_machine")
 @dataclass(frozen=True)
 class RadialMachine:
     support: NDArray[np.float64]

@@ -13,7 +13,7 @@ from stackspark.stored import stored
 LEAF = -1
 
 
-@stored
+@stored("decision_tree")
 @dataclass(frozen=True)
 class Tree:
     """A row goes left where its feature is at most the threshold. Children come after their parent."""

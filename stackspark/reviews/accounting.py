@@ -7,11 +7,11 @@ from typing import Any
 from urllib.parse import unquote
 
 from stackspark.errors import InputError
+from stackspark.reviews.counts import Count
 from stackspark.reviews.failures import shown
 from stackspark.reviews.labels import NO_LABEL, OUT_OF_RANGE, THREE_STARS, Labelling
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import Part
-from stackspark.reviews.tally import Count
 
 NO_TEXT, MALFORMED_RECORD = "no_text", "malformed"
 REASONS = (NO_TEXT, NO_LABEL, THREE_STARS, OUT_OF_RANGE, MALFORMED_RECORD)

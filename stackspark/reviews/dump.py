@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 
 from stackspark.reviews import labels, one_pass
 from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
+from stackspark.reviews.counts import Count, tally
 from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, RATING, TEXT, has_text, no_string
 from stackspark.reviews.failures import explained
 from stackspark.reviews.formats.json_lines import JsonLines
@@ -21,10 +22,9 @@ from stackspark.reviews.output import check_side_output, write_malformed
 from stackspark.reviews.parts import Part, find_parts, no_records
 from stackspark.reviews.ratings import Scale, with_rating
 from stackspark.reviews.scan import Purpose, Scan
-from stackspark.reviews.tally import Count, tally
 from stackspark.reviews.texts import describe_texts
 from stackspark.reviews.union import union_by_name
-from stackspark.spark.names import column, quoted
+from stackspark.spark.runtime.columns import column, quoted
 
 log = logging.getLogger(__name__)
 INTERNAL = (TEXT, LABEL, RATING, MALFORMED, FILE, one_pass.POSITION)

@@ -4,8 +4,8 @@ import re
 
 from pyspark.sql import SparkSession
 
-from stackspark.spark.listing import list_files
-from stackspark.spark.names import literal
+from stackspark.spark.runtime.columns import literal
+from stackspark.spark.runtime.file_systems import list_files
 
 COMPRESSED = re.compile(r"\.(gz|bz2|zst|lz4|snappy|deflate)$")
 NOT_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$|\.(md|pdf)$|/(thumbs\.db|desktop\.ini|~\$[^/]*)$", re.I)

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from stackspark.errors import InputError
 from stackspark.reviews.failures import shown
 from stackspark.reviews.files import suffix
-from stackspark.spark.names import literal
+from stackspark.spark.runtime.columns import literal
 
 HEAD_LINES = 1000
 LONGEST_LINE = 64_000  # in bytes; of a longer line, the two ends are taken

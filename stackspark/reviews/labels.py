@@ -13,11 +13,11 @@ from pyspark.sql import types as T
 
 from stackspark.errors import InputError
 from stackspark.reviews import names
+from stackspark.reviews.counts import MOST_VALUES, Count, label_value
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import Part
 from stackspark.reviews.ratings import HIGHEST, LOWEST, Scale
 from stackspark.reviews.spellings import choose_spellings
-from stackspark.reviews.tally import MOST_VALUES, Count, label_value
 
 NO_LABEL, THREE_STARS, OUT_OF_RANGE = "no_label", "three_stars", "rating_out_of_range"
 MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?", "unsup")

@@ -17,7 +17,7 @@ from stackspark.reviews.names import TITLE_NAMES, plain
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.parts import NESTED_TYPES, Part
 from stackspark.reviews.ratings import HIGHEST, rating_in
-from stackspark.spark.names import quoted
+from stackspark.spark.runtime.columns import quoted
 
 ONE_PASS_FROM_BYTES = 256 << 20
 SAMPLE_RECORDS = 10_000

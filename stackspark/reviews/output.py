@@ -18,8 +18,8 @@ from stackspark.reviews.files import find_files
 from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import OUTPUT_FORMATS
 from stackspark.reviews.parts import NESTED_TYPES, is_table
-from stackspark.spark.listing import list_files
-from stackspark.spark.names import column, literal
+from stackspark.spark.runtime.columns import column, literal
+from stackspark.spark.runtime.file_systems import list_files
 
 FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"
 NUMBER = r"^[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?\z"

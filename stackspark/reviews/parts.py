@@ -22,8 +22,8 @@ from stackspark.reviews.head import PARQUET_MAGIC, read_head
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.scan import Layout
 from stackspark.reviews.titles import without_rating
-from stackspark.spark.listing import list_files
-from stackspark.spark.names import literal
+from stackspark.spark.runtime.columns import literal
+from stackspark.spark.runtime.file_systems import list_files
 
 MOST_SHARDS_OPENED = 20
 TEXT_TYPES = (T.StringType, T.BinaryType, T.VarcharType, T.CharType, T.NullType)

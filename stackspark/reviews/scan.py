@@ -14,7 +14,7 @@ from pyspark.sql.types import DataType
 
 from stackspark.reviews.expressions import FILE, has_text, valid_utf8
 from stackspark.reviews.files import COMPRESSED
-from stackspark.spark.names import column
+from stackspark.spark.runtime.columns import column
 
 SPREAD_FROM_BYTES = 4 << 20
 STORED_BYTES_A_PARTITION = 16 << 20

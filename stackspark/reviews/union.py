@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.reviews.parts import NESTED_TYPES
-from stackspark.spark.names import column
+from stackspark.spark.runtime.columns import column
 
 
 def union_by_name(frames: Sequence[DataFrame]) -> DataFrame:

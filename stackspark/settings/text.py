@@ -29,7 +29,7 @@ class TermSettings(Section):
         return self
 
 
-@stored
+@stored("text_settings")
 class TextSettings(Section):
     lowercase: bool
     digits: bool

@@ -30,13 +30,12 @@ def main() -> None:
     import pyspark.worker  # noqa: F401
     from pyspark.daemon import manager
 
-    import stackspark.spark.sentiment_stack  # noqa: F401
-    from stackspark.settings import load_settings
-    from stackspark.text.vectoriser import Tokeniser
+    import stackspark.spark.stages.sentiment_stack  # noqa: F401
+    from stackspark.text.vectoriser import fingerprints
 
-    Tokeniser(load_settings().text).fingerprints(["Numba sets itself up on the first call"])
+    fingerprints(["Numba sets itself up on the first call"])
     if os.environ.get(PRELOAD) == "training":
-        from stackspark.model.warm_up import warm_up
+        from stackspark.ensemble.warm_up import warm_up
 
         warm_up()
     gc.freeze()  # a worker collects garbage after every task, and need not search all this each time

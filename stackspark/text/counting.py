@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from stackspark.kernels import kernel
 from stackspark.text.ngrams import KEY_MASK, LOW_MASK, NO_KEY, Grams
 
-Tally = NDArray[np.uint64]
+Frequencies = NDArray[np.uint64]
 
 
-def tally(grams: Grams) -> Tally:
+def document_frequencies(grams: Grams) -> Frequencies:
     rows = np.arange(len(grams.offsets) - 1, dtype=np.uint64)
     occurrences = np.repeat(rows, np.diff(grams.offsets))
     occurrences |= grams.keys
@@ -19,24 +19,24 @@ def tally(grams: Grams) -> Tally:
     return _sum_runs(occurrences, True)
 
 
-def merge(tallies: Iterable[Tally]) -> Tally:
+def merge(tallies: Iterable[Frequencies]) -> Frequencies:
     entries = np.concatenate([np.empty(0, np.uint64), *tallies])
     entries.sort()
     return _sum_runs(entries, False)
 
 
-def total(counts: Tally) -> int:
+def total(counts: Frequencies) -> int:
     return int((counts & LOW_MASK).sum())
 
 
-def most_common(counts: Tally, at_least: int, limit: int) -> Tally:
+def most_common(counts: Frequencies, at_least: int, limit: int) -> Frequencies:
     """The entries counted `at_least` times, commonest first and then by key, so that order is repeatable."""
     common = np.sort(counts[counts & LOW_MASK >= at_least])
     return common[np.argsort(LOW_MASK - (common & LOW_MASK), kind="stable")[:limit]]
 
 
 @kernel
-def _sum_runs(entries: NDArray[np.uint64], low_bits_are_rows: bool) -> Tally:
+def _sum_runs(entries: NDArray[np.uint64], low_bits_are_rows: bool) -> Frequencies:
     """Collapse each key's run to the number of distinct rows in it, or to the sum of its counts."""
     sums = np.zeros(len(entries) + 1, np.uint64)
     size, total, previous = np.uint64(0), np.uint64(0), NO_KEY

@@ -49,7 +49,7 @@ def _keys(items: NDArray, offsets: NDArray, shortest: int, longest: int) -> NDAr
 
 
 @kernel
-def fingerprints(hashes: NDArray[np.uint64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+def sequence_hashes(hashes: NDArray[np.uint64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
     """One hash of each review's whole token sequence."""
     result = np.empty(len(offsets) - 1, np.int64)
     for row in range(len(result)):

@@ -15,7 +15,7 @@ from stackspark.stored import stored
 from stackspark.text import counting
 from stackspark.text.characters import character_kinds
 from stackspark.text.cleaning import clean
-from stackspark.text.ngrams import KEY_MASK, Grams, fingerprints, ngrams
+from stackspark.text.ngrams import KEY_MASK, Grams, ngrams, sequence_hashes
 from stackspark.text.tokens import Tokens, adopt, split
 from stackspark.text.vocabulary import CountedTerms, Vocabulary
 from stackspark.text.words import reduce_words
@@ -55,14 +55,28 @@ def chunks(reviews: Sequence[Any]) -> Iterator[slice]:
     yield slice(start, len(reviews))
 
 
-@stored
+def fingerprints(reviews: Sequence[Any]) -> NDArray[np.int64]:
+    """A hash of each review that is equal for those that differ only in case, spacing, markup or punctuation."""
+    batches = (_split(reviews[chunk], True, character_kinds(True, "")) for chunk in chunks(reviews))
+    return np.concatenate([sequence_hashes(tokens.hashes, tokens.offsets) for tokens in batches])
+
+
+def _split(reviews: Any, lowercase: bool, kinds: NDArray[np.uint8]) -> Tokens:
+    if len(reviews) and not isinstance(reviews[0], str):
+        return adopt([list(map(str.casefold, tokens)) for tokens in reviews] if lowercase else reviews)
+    return split([clean(review, lowercase) for review in reviews], kinds)
+
+
+@stored("tokeniser")
 @dataclass(frozen=True)
 class Tokeniser:
     settings: TextSettings
     stop_words: Sequence[str] = ()
 
     def tokens(self, reviews: Reviews) -> Tokens:
-        return reduce_words(self._split(reviews), self.settings, self._stop_set)
+        settings = self.settings
+        tokens = _split(reviews, settings.lowercase, character_kinds(settings.digits, settings.punctuation))
+        return reduce_words(tokens, settings, self._stop_set)
 
     def grams(self, tokens: Tokens, view: str) -> Grams:
         sizes = self.settings.terms(view).ngrams
@@ -70,34 +84,21 @@ class Tokeniser:
             return ngrams(tokens.text, tokens.text_offsets, sizes)
         return ngrams(tokens.hashes, tokens.offsets, sizes)
 
-    def fingerprints(self, reviews: Reviews) -> NDArray[np.int64]:
-        """Equal for reviews that differ only in case, spacing, markup or punctuation."""
-        plain = Tokeniser(self.settings.model_copy(update={"lowercase": True, "punctuation": ""}))
-        parts = (plain._split(reviews[chunk]) for chunk in chunks(reviews))
-        return np.concatenate([fingerprints(tokens.hashes, tokens.offsets) for tokens in parts])
-
-    def tally(self, reviews: Reviews, views: Sequence[str]) -> dict[str, counting.Tally]:
+    def document_frequencies(self, reviews: Reviews, views: Sequence[str]) -> dict[str, counting.Frequencies]:
         """How many of `reviews` hold each n-gram."""
-        parts: dict[str, list[counting.Tally]] = {view: [] for view in views}
+        parts: dict[str, list[counting.Frequencies]] = {view: [] for view in views}
         for chunk in chunks(reviews):
             tokens = self.tokens(reviews[chunk])
             for view in views:
-                parts[view].append(counting.tally(self.grams(tokens, view)))
+                parts[view].append(counting.document_frequencies(self.grams(tokens, view)))
         return {view: counting.merge(parts.pop(view)) for view in views}
-
-    def _split(self, reviews: Any) -> Tokens:
-        settings = self.settings
-        if len(reviews) and not isinstance(reviews[0], str):
-            return adopt([list(map(str.casefold, it)) for it in reviews] if settings.lowercase else reviews)
-        texts = [clean(review, settings.lowercase) for review in reviews]
-        return split(texts, character_kinds(settings.digits, settings.punctuation))
 
     @cached_property
     def _stop_set(self) -> frozenset[str]:
         return frozenset(word.casefold() for word in self.stop_words)
 
 
-def common_terms(tally: counting.Tally, settings: TermSettings, reviews: int) -> counting.Tally:
+def common_terms(tally: counting.Frequencies, settings: TermSettings, reviews: int) -> counting.Frequencies:
     """The part of a tally over `reviews` reviews that earns a column."""
     # As in R's tm, a term stays if it is in strictly more than reviews * (1 - sparsity) of them.
     at_least = max(settings.min_reviews, int(reviews * (1 - settings.sparsity)) + 1)
@@ -105,7 +106,11 @@ def common_terms(tally: counting.Tally, settings: TermSettings, reviews: int) ->
 
 
 def counted_terms(
-    tally: counting.Tally, settings: TermSettings, reviews: int, view: str, occurrences: int | None = None
+    tally: counting.Frequencies,
+    settings: TermSettings,
+    reviews: int,
+    view: str,
+    occurrences: int | None = None,
 ) -> CountedTerms:
     """Give the total of `occurrences` where the tally has already lost its rare terms."""
     common = common_terms(tally, settings, reviews)
@@ -119,7 +124,7 @@ def counted_terms(
     return CountedTerms(keys if len(keys) else np.array([KEY_MASK]), coverage)
 
 
-@stored
+@stored("vectoriser")
 @dataclass(frozen=True)
 class Vectoriser:
     tokeniser: Tokeniser
@@ -134,7 +139,7 @@ class Vectoriser:
         Hashing knows every n-gram, and so gives 1.
         """
         vocabulary = self.vocabularies.get("words")
-        tally = self.tokeniser.tally(reviews, ["words"])["words"]
+        tally = self.tokeniser.document_frequencies(reviews, ["words"])["words"]
         if not (isinstance(vocabulary, CountedTerms) and len(tally)):
             return 1.0
         known = tally[vocabulary.columns(tally & KEY_MASK) >= 0]

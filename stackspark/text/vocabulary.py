@@ -19,7 +19,7 @@ _HALF = np.uint64(32)
 _BLOCK = 1024  # keys whose look-up stays in the nearest cache
 
 
-@stored
+@stored("hashed_terms")
 @dataclass(frozen=True)
 class HashedTerms:
     """Every n-gram has a column, which it may share."""
@@ -34,7 +34,7 @@ class HashedTerms:
         return self
 
 
-@stored
+@stored("counted_terms")
 @dataclass(frozen=True)
 class CountedTerms:
     """Column `i` is the n-gram `keys[i]`. Common terms come first, which keeps their weights in cache."""

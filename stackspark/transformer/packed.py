@@ -31,7 +31,7 @@ def require_extra() -> None:
         )
 
 
-@stored
+@stored("transformer")
 @dataclass(frozen=True)
 class Transformer:
     name: str

@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 JOB = """
 import sys, numpy as np
 from pyspark.sql import SparkSession
-from stackspark.spark.distribute import in_tasks
-from stackspark.spark.shipping import ship
+from stackspark.spark.runtime.tasks import in_tasks
+from stackspark.spark.runtime.shipping import ship
 from stackspark.transformer.packed import Transformer
 
 settings = {f"spark.{it}.resource.gpu.amount": 1 for it in ("worker", "executor", "task")}

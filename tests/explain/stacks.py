@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stackspark.model.base_level import gather
-from stackspark.model.base_training import Batch, fit_branches, plan_branches
-from stackspark.model.contest import MetaRows, hold_trials
-from stackspark.model.meta_features import meta_features
-from stackspark.model.meta_level import complete_stack
-from stackspark.model.predictor import Predictor
+from stackspark.ensemble.base_level import base_scores
+from stackspark.ensemble.base_training import Batch, fit_pipelines, plan_pipelines
+from stackspark.ensemble.meta_features import meta_features
+from stackspark.ensemble.meta_training import fit_stack
+from stackspark.ensemble.selection import MetaRows, cross_validate_candidates
+from stackspark.serving.predictor import Predictor
 from stackspark.settings import load_settings
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, counted_terms
 from stackspark.text.vocabulary import HashedTerms
@@ -30,14 +30,14 @@ def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=No
         terms = settings.text.terms(view)
         if terms.terms == "hashed":
             return HashedTerms(terms.max_terms)
-        return counted_terms(tokeniser.tally(texts, [view])[view], terms, len(texts), view)
+        return counted_terms(tokeniser.document_frequencies(texts, [view])[view], terms, len(texts), view)
 
     vectoriser = Vectoriser(tokeniser, {view: vocabulary(view) for view in settings.views})
     batch = Batch(vectoriser.views(texts[:half]), y[:half].copy())
-    branches = list(fit_branches(plan_branches(settings, settings.views), [batch], len(labels), 0))
-    features = meta_features(gather(branches, vectoriser.views(texts[half:])), learners)
+    pipelines = list(fit_pipelines(plan_pipelines(settings, settings.views), [batch], len(labels), 0))
+    features = meta_features(base_scores(pipelines, vectoriser.views(texts[half:])), learners)
     if outside:
         features[f"outside_{outside}"] = reviews[[outside]].to_numpy()[half:]
     rows = MetaRows(features, y[half:].copy(), np.arange(len(y) - half), len(labels))
-    trials = hold_trials(rows, [meta], settings)
-    return Predictor(vectoriser, complete_stack(labels.tolist(), branches, rows, trials, settings)[0])
+    results = cross_validate_candidates(rows, [meta], settings)
+    return Predictor(vectoriser, fit_stack(labels.tolist(), pipelines, rows, results, settings)[0])

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from stackspark.model.explain_places import original_places
 from stackspark.text.cleaning import clean
+from stackspark.text.offsets import original_places
 
 AWKWARD = [
     "&amp;",

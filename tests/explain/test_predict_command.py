@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from stackspark.cli import predict
 from stackspark.cli.app import app
-from stackspark.model.pyfunc import save_for_serving
+from stackspark.serving.pyfunc import save_for_serving
 from tests.corpus import make_reviews
 from tests.explain.stacks import only, train_here
 

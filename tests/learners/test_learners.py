@@ -8,12 +8,12 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from stackspark.errors import SettingsError
+from stackspark.features.positions import PLACES, evidence_by_place
+from stackspark.features.term_table import TermTable
+from stackspark.features.transforms import Weighted
 from stackspark.learners import lda
-from stackspark.learners.features import Weighted
 from stackspark.learners.fitting import fit_learner, stratified_sample
-from stackspark.learners.positions import PLACES, evidence_by_place
 from stackspark.learners.scores import contrasts, per_class
-from stackspark.learners.term_table import TermTable
 from stackspark.learners.tree import LEAF
 from stackspark.settings import load_settings
 from stackspark.sparse import SparseRows, to_dense, to_sparse
@@ -103,10 +103,10 @@ def test_lda_on_weighted_terms_is_diagonal():
 @pytest.mark.parametrize("classes", [2, 5])
 def test_a_term_table_scores_as_each_learner_would(classes):
     counts, y = terms(classes)
-    shaper = Weighted(np.random.default_rng(1).integers(3, size=counts.width).astype(np.float32))
-    x = shaper.apply(counts)
+    transform = Weighted(np.random.default_rng(1).integers(3, size=counts.width).astype(np.float32))
+    x = transform.apply(counts)
     learners = {kind: fit_learner(x, y, classes, learner(kind), 0).scorer for kind in ("svm", "nb", "lda")}
-    for kind, scores in TermTable(shaper, learners).scores(counts).items():
+    for kind, scores in TermTable(transform, learners).scores(counts).items():
         assert scores == pytest.approx(learners[kind].scores(x), abs=1e-5)
 
 

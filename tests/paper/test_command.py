@@ -10,7 +10,7 @@ from stackspark.cli.app import app
 from stackspark.cli.paper import Plan, data_set_names
 from stackspark.errors import OutputError, SettingsError
 from stackspark.evaluation.paper.store import RUNS, earlier_runs
-from stackspark.model.folders import ArrowFolder
+from stackspark.serving.folders import ArrowFolder
 from tests.corpus import make_reviews
 
 

@@ -41,10 +41,10 @@ def test_the_test_rows_teach_nothing(experiment, make_sample, train, preset):
     first, second = (
         train(it, split, *getattr(experiment, preset)) for it in (sample, replace(sample, texts=texts, y=y))
     )
-    for name, trial in first.trials.items():
+    for name, result in first.results.items():
         np.testing.assert_array_equal(
-            trial.combiner.log_probabilities(first.test_rows.features),
-            second.trials[name].combiner.log_probabilities(first.test_rows.features),
+            result.final_estimator.log_probabilities(first.test_rows.features),
+            second.results[name].final_estimator.log_probabilities(first.test_rows.features),
         )
     np.testing.assert_array_equal(*(it.vectoriser.vocabularies["words"].keys for it in (first, second)))
     np.testing.assert_array_equal(first.meta_rows.features["svm"], second.meta_rows.features["svm"])

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from scipy.special import softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
-from stackspark.learners.features import Standardised
+from stackspark.features.transforms import Standardised
 from stackspark.learners.fitting import fit_learner
 from stackspark.learners.tree import LEAF
 from stackspark.settings import load_settings

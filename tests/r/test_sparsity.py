@@ -22,7 +22,7 @@ def test_the_sparsity_rule_keeps_tms_terms(run_r, tmp_path):
     for sparsity, theirs in zip(SPARSITIES, printed, strict=True):
         changes = {"text.words.sparsity": sparsity, "text.stem": False, "text.lemmatise": False}
         tokeniser = Tokeniser(load_settings("paper", changes).text)
-        tally = tokeniser.tally(texts, ["words"])["words"]
+        tally = tokeniser.document_frequencies(texts, ["words"])["words"]
         terms = counted_terms(tally, tokeniser.settings.words, REVIEWS, "words")
         columns = Vectoriser(tokeniser, {"words": terms}).views(words).order.columns[:, 0]
         assert {word for word, column in zip(words, columns, strict=True) if column >= 0} == set(

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from stackspark.ensemble.selection import MetaRows
 from stackspark.evaluation.report.comparisons import Duel, contributions, interval
 from stackspark.evaluation.report.counts import count_for_report, keep_examples
-from stackspark.model.contest import MetaRows
 
 
 @pytest.mark.parametrize(("right", "rows"), [(0, 7), (7, 7), (3, 10), (23_159, 25_000)])

@@ -1,6 +1,6 @@
 import pytest
 
-from stackspark.model.pyfunc import save_for_serving
+from stackspark.serving.pyfunc import save_for_serving
 from tests.corpus import make_reviews
 from tests.explain.stacks import train_here
 

@@ -14,7 +14,7 @@ import pytest
 
 import stackspark
 from stackspark.errors import InputError
-from stackspark.model.pyfunc import SERVING_PACKAGES
+from stackspark.serving.pyfunc import SERVING_PACKAGES
 from tests.serving.processes import ROOT, code_blocks, offline_environment
 
 SERVE = """

@@ -5,8 +5,8 @@ from pyspark.ml.linalg import Vectors
 
 from stackspark import SentimentStack
 from stackspark.learners.scores import contrasts
-from stackspark.spark import mllib_export as export
-from stackspark.spark.mllib_fits import Examples
+from stackspark.spark.placements import mllib_export as export
+from stackspark.spark.placements.mllib_fits import Examples
 from tests.corpus import make_reviews
 
 

@@ -9,7 +9,7 @@ from pyspark.ml.feature import RegexTokenizer, StopWordsRemover
 import stackspark
 from stackspark import SentimentStack
 from stackspark.errors import ModelError, SettingsError, SetupError
-from stackspark.spark.token_stages import spark_nlp_coordinate
+from stackspark.spark.stages.token_stages import spark_nlp_coordinate
 from tests.cli.test_commands import command
 from tests.cluster.test_object_store import CENTRAL
 from tests.corpus import make_reviews

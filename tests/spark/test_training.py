@@ -8,19 +8,18 @@ from pyspark.sql import functions as F
 from stackspark import SentimentStack
 from stackspark.errors import InputError, SettingsError
 from stackspark.settings import load_settings
-from stackspark.spark.distribute import summed
-from stackspark.spark.rows import at_most
-from stackspark.spark.sources import text_payload
-from stackspark.spark.splits import Placement, choose_splits
-from stackspark.text.vectoriser import Tokeniser
+from stackspark.spark.dataset.folds import Placement, choose_folds
+from stackspark.spark.dataset.rows import at_most
+from stackspark.spark.dataset.sources import text_payload
+from stackspark.spark.runtime.tasks import tree_sum
 from tests.corpus import make_reviews
 
 
 def folds_of(frame, placement="tasks", **params):
     settings = load_settings()
-    payload = text_payload(frame, "text", "textCol", Tokeniser(settings.text))
+    payload = text_payload(frame, "text", "textCol")
     with SentimentStack(keyCol="id", **params)._training_rows(frame, payload, settings) as rows:
-        fold = choose_splits(rows, settings, Placement(placement, "")).fold
+        fold = choose_folds(rows, settings, Placement(placement, "")).fold
         return rows.frame.select("key", fold.alias("fold")).toPandas().set_index("key").fold.sort_index()
 
 
@@ -125,7 +124,7 @@ def test_a_run_resumes_only_stages_whose_inputs_are_unchanged(reviews, tmp_path,
 
 
 def test_sums_are_whole_through_a_tree_of_partitions(spark):
-    total = summed(
+    total = tree_sum(
         spark.range(1_000, numPartitions=12),
         70,
         lambda batches: ({"sum": it["id"].to_numpy().sum()} for it in batches),

@@ -10,7 +10,7 @@ from stackspark.text.characters import spell
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS, clean
 from stackspark.text.languages import choose_stop_words
 from stackspark.text.tokens import adopt
-from stackspark.text.vectoriser import Tokeniser
+from stackspark.text.vectoriser import Tokeniser, fingerprints
 
 
 def tokeniser(dropped=(), **text):
@@ -75,7 +75,7 @@ def test_a_huge_review_is_read_up_to_the_limit():
 
 def test_copies_share_a_fingerprint():
     same, other = ["Great <b>value</b>!", "great   value", "GREAT VALUE."], "great values"
-    prints = tokeniser().fingerprints([*same, other]).tolist()
+    prints = fingerprints([*same, other]).tolist()
     assert prints[0] == prints[1] == prints[2] != prints[3]
 
 

@@ -19,7 +19,7 @@ REVIEWS = st.lists(st.lists(st.sampled_from(["a", "b", "c", "dd"]), max_size=8).
 
 def fitted(texts, view="words", **terms):
     tokeniser = Tokeniser(load_settings("default", {f"text.{view}": {"min_reviews": 1, **terms}}).text)
-    tally = tokeniser.tally(texts, [view])[view]
+    tally = tokeniser.document_frequencies(texts, [view])[view]
     return Vectoriser(
         tokeniser, {view: counted_terms(tally, tokeniser.settings.terms(view), len(texts), view)}
     )
@@ -43,7 +43,9 @@ def test_counts_match_a_plain_counter(view, items, texts, shortest, extra):
 @given(REVIEWS, REVIEWS)
 def test_tallies_of_parts_merge_into_the_tally_of_the_whole(first, second):
     tokeniser = Tokeniser(load_settings().text)
-    parts = [tokeniser.tally(texts, ["words"])["words"] for texts in (first, second, first + second)]
+    parts = [
+        tokeniser.document_frequencies(texts, ["words"])["words"] for texts in (first, second, first + second)
+    ]
     assert counting.merge(parts[:2]).tolist() == parts[2].tolist()
 
 
@@ -102,7 +104,7 @@ def test_chunks_cover_every_review_once():
 
 
 def test_the_keys_of_saved_vocabularies_never_change():
-    tally = Tokeniser(load_settings().text).tally(["not good"], ["words"])["words"]
+    tally = Tokeniser(load_settings().text).document_frequencies(["not good"], ["words"])["words"]
     assert (tally & LOW_MASK).tolist() == [1, 1, 1]
     assert [hex(key) for key in tally & KEY_MASK] == [
         "0x5840031570000000",

@@ -14,10 +14,9 @@ from pyspark.sql import functions as F
 from stackspark.errors import InputError
 from stackspark.evaluation.paper.run import Experiment, Findings
 from stackspark.evaluation.paper.sample import Sample
-from stackspark.spark.columns import label_index
-from stackspark.spark.distribute import Batches, gathered
-from stackspark.spark.rows import HASH_RANGE
-from stackspark.spark.sources import as_reviews, text_bytes
+from stackspark.spark.dataset.rows import HASH_RANGE
+from stackspark.spark.runtime.columns import decode_reviews, label_index, text_bytes
+from stackspark.spark.runtime.tasks import Batches, collect_results
 
 MIN_CLASS_ROWS = 50  # leaves a few of each class for each level, and for the test
 
@@ -83,7 +82,7 @@ def run_grid(
         (data, {key: run for key, run in run_of_key.items() if run.data == data.name}) for data in data_sets
     ]
     frames = [candidates(data, own) for data, own in wanted if own]
-    return dict(gathered(reduce(lambda a, b: a.union(b), frames).repartition(len(runs), "key"), work))
+    return dict(collect_results(reduce(lambda a, b: a.union(b), frames).repartition(len(runs), "key"), work))
 
 
 def candidates(data: DataSet, run_of_key: dict[int, Run]) -> DataFrame:
@@ -116,7 +115,7 @@ def balanced_sample(table: pa.Table, run: Run, classes: int) -> Sample:
             "cannot be drawn; remove them, or use smaller --sizes"
         )
     chosen = draw.permutation(np.concatenate([draw.choice(it, needed, replace=False) for it in members]))
-    texts = np.array(as_reviews(table["text"].take(chosen).to_pylist()), object)
+    texts = np.array(decode_reviews(table["text"].take(chosen).to_pylist()), object)
     return Sample(texts, y[chosen].astype(np.int64), classes, run.seed)
 
 

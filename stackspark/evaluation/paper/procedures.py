@@ -5,6 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stackspark.ensemble.base_training import Batch
+from stackspark.ensemble.selection import (
+    CandidateResult,
+    MetaRows,
+    cross_validate_candidates,
+    select_meta_learner,
+)
 from stackspark.evaluation.paper.bench import Bench, joined
 from stackspark.evaluation.paper.names import (
     BASE,
@@ -20,9 +27,7 @@ from stackspark.evaluation.paper.names import (
 )
 from stackspark.evaluation.paper.sample import Sample, Split
 from stackspark.learners.scores import Scores, one_hot, per_class
-from stackspark.metrics import Outcomes
-from stackspark.model.base_training import Batch
-from stackspark.model.contest import MetaRows, Trial, decide, hold_trials
+from stackspark.metrics import ClassificationCounts
 from stackspark.settings import Settings
 from stackspark.settings.schema import enabled
 from stackspark.text.vectoriser import Tokeniser, Vectoriser
@@ -30,26 +35,28 @@ from stackspark.text.vectoriser import Tokeniser, Vectoriser
 Record = dict[str, Any]
 
 
-class Trained(NamedTuple):
+class TrainedPreset(NamedTuple):
     """Both levels of one preset, and the test rows that neither has seen."""
 
     vectoriser: Vectoriser
     bench: Bench
     meta_rows: MetaRows
-    trials: dict[str, Trial]
+    results: dict[str, CandidateResult]
     test_batches: list[Batch]
     test_rows: MetaRows
 
 
-def train_as_paper(sample: Sample, split: Split, tokeniser: Tokeniser, settings: Settings) -> Trained:
+def train_as_paper(sample: Sample, split: Split, tokeniser: Tokeniser, settings: Settings) -> TrainedPreset:
     vectoriser = sample.vectoriser(split.base, tokeniser, settings.views)
     base, meta, test = (sample.batches(rows, vectoriser) for rows in split)
     bench = Bench.fit(base, sample.classes, settings)
     meta_rows = bench.meta_rows(meta)
-    return Trained(vectoriser, bench, meta_rows, _trials(meta_rows, settings), test, bench.meta_rows(test))
+    return TrainedPreset(
+        vectoriser, bench, meta_rows, _trials(meta_rows, settings), test, bench.meta_rows(test)
+    )
 
 
-def train_by_folds(sample: Sample, split: Split, tokeniser: Tokeniser, settings: Settings) -> Trained:
+def train_by_folds(sample: Sample, split: Split, tokeniser: Tokeniser, settings: Settings) -> TrainedPreset:
     """Learns from the rows that teach either level of the paper's stack, and from no others."""
     rows = np.union1d(split.base, split.meta)
     vectoriser = sample.vectoriser(rows, tokeniser, settings.views)
@@ -61,21 +68,29 @@ def train_by_folds(sample: Sample, split: Split, tokeniser: Tokeniser, settings:
 
     meta_rows = joined([fit(without=fold).meta_rows(fold) for fold in folds])
     bench, test = fit(without=None), sample.batches(split.test, vectoriser)
-    return Trained(vectoriser, bench, meta_rows, _trials(meta_rows, settings), test, bench.meta_rows(test))
+    return TrainedPreset(
+        vectoriser, bench, meta_rows, _trials(meta_rows, settings), test, bench.meta_rows(test)
+    )
 
 
-def judge_as_paper(trained: Trained) -> Iterator[Record]:
+def judge_as_paper(trained: TrainedPreset) -> Iterator[Record]:
     """Each learner at each level; then the best of each level, picked on the test rows and without them."""
     taught, test, learners = trained.meta_rows, trained.test_rows, trained.bench.learners
     base = {name: per_class(test.features[name]) for name in learners}
-    meta = {name: trial.combiner.log_probabilities(test.features) for name, trial in trained.trials.items()}
+    meta = {
+        name: result.final_estimator.log_probabilities(test.features)
+        for name, result in trained.results.items()
+    }
     for level, answers in ((BASE, base), (META, meta)):
         yield from (_record(level, name, scores, test) for name, scores in answers.items())
     picks = {
         BEST_ON_TEST: (base, _best(base, test)),
         STACK_ON_TEST: (meta, _best(meta, test)),
         BEST_FAIR: (base, _best({name: per_class(taught.features[name]) for name in learners}, taught)),
-        STACK_FAIR: (meta, _best({name: trial.held_out for name, trial in trained.trials.items()}, taught)),
+        STACK_FAIR: (
+            meta,
+            _best({name: result.held_out for name, result in trained.results.items()}, taught),
+        ),
     }
     for method, (answers, name) in picks.items():
         yield _record(OVERALL, method, answers[name], test, picked=name)
@@ -83,17 +98,22 @@ def judge_as_paper(trained: Trained) -> Iterator[Record]:
     yield _record(OVERALL, VOTE, votes, test)
 
 
-def judge_default(trained: Trained) -> Record:
-    verdict, test = decide(trained.trials, trained.meta_rows, trained.bench.learners), trained.test_rows
-    return _record(OVERALL, DEFAULT, verdict.combiner.log_probabilities(test.features), test, verdict.name)
+def judge_default(trained: TrainedPreset) -> Record:
+    selection, test = (
+        select_meta_learner(trained.results, trained.meta_rows, trained.bench.learners),
+        trained.test_rows,
+    )
+    return _record(
+        OVERALL, DEFAULT, selection.final_estimator.log_probabilities(test.features), test, selection.name
+    )
 
 
 def accuracy(scores: Scores, rows: MetaRows) -> float:
     return float(np.mean(scores.argmax(axis=1) == rows.y))
 
 
-def _trials(rows: MetaRows, settings: Settings) -> dict[str, Trial]:
-    return hold_trials(rows, enabled(settings.meta.learners), settings)
+def _trials(rows: MetaRows, settings: Settings) -> dict[str, CandidateResult]:
+    return cross_validate_candidates(rows, enabled(settings.meta.learners), settings)
 
 
 def _best(answers: dict[str, Scores], rows: MetaRows) -> str:
@@ -101,6 +121,6 @@ def _best(answers: dict[str, Scores], rows: MetaRows) -> str:
 
 
 def _record(level: str, name: str, scores: Scores, test: MetaRows, picked: str = "") -> Record:
-    metrics = Outcomes.of(scores, test.y).metrics()
+    metrics = ClassificationCounts.of(scores, test.y).metrics()
     figures = {metric: metrics[metric] for metric in METRICS}
     return {"level": level, "name": name, "picked": picked, "test_rows": len(test.y), **figures}

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from stackspark.ensemble.base_training import Batch
 from stackspark.learners.fitting import stratified_sample
 from stackspark.learners.scores import Classes
-from stackspark.model.base_training import Batch
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, chunks, counted_terms
 from stackspark.text.vocabulary import HashedTerms, Vocabulary
 
@@ -43,7 +43,7 @@ class Sample:
 
     def vectoriser(self, rows: Positions, tokeniser: Tokeniser, views: Sequence[str]) -> Vectoriser:
         """With the terms of `rows` alone, so that test rows choose nothing."""
-        tallies = tokeniser.tally(self.texts[rows].tolist(), views)
+        tallies = tokeniser.document_frequencies(self.texts[rows].tolist(), views)
 
         def vocabulary(view: str) -> Vocabulary:
             settings = tokeniser.settings.terms(view)

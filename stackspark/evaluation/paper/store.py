@@ -8,7 +8,7 @@ from stackspark import __version__
 from stackspark.errors import OutputError
 from stackspark.evaluation.paper.grid import DataSet, Run
 from stackspark.evaluation.paper.run import Experiment, Findings
-from stackspark.model.folders import Folder
+from stackspark.serving.folders import Folder
 
 RUNS, PAGE, TABLES = "runs.json", "index.html", "tables"
 

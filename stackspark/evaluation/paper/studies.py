@@ -6,13 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
+from stackspark.ensemble.meta_features import meta_inputs, meta_matrix
+from stackspark.ensemble.selection import PARTS, MetaRows
 from stackspark.evaluation.paper.bench import Bench
-from stackspark.evaluation.paper.procedures import Record, Trained, accuracy
+from stackspark.evaluation.paper.procedures import Record, TrainedPreset, accuracy
 from stackspark.evaluation.paper.sample import Sample, Split
 from stackspark.learners.fitting import fit_learner
 from stackspark.learners.scores import per_class
-from stackspark.model.contest import PARTS, MetaRows
-from stackspark.model.meta_features import meta_inputs, meta_matrix
 from stackspark.settings import Settings
 from stackspark.settings.schema import enabled
 from stackspark.text.vectoriser import Vectoriser
@@ -39,7 +39,7 @@ def learner_subsets(rows: MetaRows, settings: Settings) -> Iterator[Record]:
             }
 
 
-def learner_costs(trained: Trained, rows: MetaRows, settings: Settings) -> Iterator[Record]:
+def learner_costs(trained: TrainedPreset, rows: MetaRows, settings: Settings) -> Iterator[Record]:
     """What each learner costs, and how much the stack loses without it."""
     bench = trained.bench
     whole = _stacked_accuracy(rows, bench.learners, settings)
@@ -69,10 +69,10 @@ def term_limits(sample: Sample, split: Split, vectoriser: Vectoriser, settings: 
 
 def _stacked_accuracy(rows: MetaRows, learners: Sequence[str], settings: Settings) -> float:
     """The preset's simplest meta learner combines every stack, so that only the base level varies."""
-    combiner = next(iter(enabled(settings.meta.learners).values()))
+    final_estimator = next(iter(enabled(settings.meta.learners).values()))
     x = meta_matrix(rows.features, meta_inputs(rows.features, learners, settings.meta.features))
     scores, parts = np.empty((len(rows.y), rows.classes)), rows.parts
     for inside in (parts == part for part in range(PARTS)):
-        fitted = fit_learner(x[~inside], rows.y[~inside], rows.classes, combiner, settings.seed)
+        fitted = fit_learner(x[~inside], rows.y[~inside], rows.classes, final_estimator, settings.seed)
         scores[inside] = fitted.scores(x[inside])
     return accuracy(scores, rows)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from stackspark.evaluation.page import COLOURS, MUTED, chart
-from stackspark.metrics import Outcomes
+from stackspark.metrics import ClassificationCounts
 
 _TICKS = (0, 25, 50, 75, 100)
 _LEAST_IN_BIN = 5  # fewer rows say nothing about calibration
@@ -28,7 +28,9 @@ class Panel(NamedTuple):
     lines: Sequence[Line]  # the page writes the legend, where long labels can wrap
 
 
-def draw_panels(labels: Sequence[object], stack: Outcomes, calibration: NDArray) -> dict[str, Panel]:
+def draw_panels(
+    labels: Sequence[object], stack: ClassificationCounts, calibration: NDArray
+) -> dict[str, Panel]:
     """Each class against the rest, for as many of the largest classes as there are colours."""
     sizes = stack.confusion.sum(axis=1)
     largest = sorted(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
@@ -49,18 +51,18 @@ def draw_panels(labels: Sequence[object], stack: Outcomes, calibration: NDArray)
     }
 
 
-def _passed(outcomes: Outcomes, label: int) -> NDArray[np.int64]:
+def _passed(outcomes: ClassificationCounts, label: int) -> NDArray[np.int64]:
     """The other rows, and the class's own, that lie above each threshold, from the highest down."""
     histogram = outcomes.histograms[label, :, ::-1]
     return histogram[:, histogram.any(axis=0)].cumsum(axis=1)
 
 
-def _roc(outcomes: Outcomes, label: int) -> tuple[NDArray, NDArray, float]:
+def _roc(outcomes: ClassificationCounts, label: int) -> tuple[NDArray, NDArray, float]:
     others, own = np.pad(_passed(outcomes, label), ((0, 0), (1, 0)))
     return others / others[-1], own / own[-1], outcomes.by_class()["auc"][label]
 
 
-def _precision(outcomes: Outcomes, label: int) -> tuple[NDArray, NDArray, float]:
+def _precision(outcomes: ClassificationCounts, label: int) -> tuple[NDArray, NDArray, float]:
     others, own = _passed(outcomes, label)
     recall, precision = np.r_[0, own / own[-1]], own / (own + others)
     return recall, np.r_[precision[0], precision], float(np.diff(recall) @ precision)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv, ndtri
 
+from stackspark.ensemble.meta_features import meta_inputs, meta_matrix
+from stackspark.ensemble.selection import PARTS, MetaRows
 from stackspark.learners import lda
-from stackspark.model.contest import PARTS, MetaRows
-from stackspark.model.meta_features import meta_inputs, meta_matrix
 from stackspark.settings.learners import LdaSettings
 
 ALPHA = 0.05

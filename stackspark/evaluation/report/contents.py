@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from stackspark.ensemble.meta_table import from_table
 from stackspark.evaluation.measure import Totals, figures
 from stackspark.evaluation.page import render
 from stackspark.evaluation.report import comparisons
@@ -12,9 +13,8 @@ from stackspark.evaluation.report.counts import Mistake
 from stackspark.evaluation.report.phrases import LEAST_REVIEWS, average_outside, strongest_phrases
 from stackspark.evaluation.report.routing import routing_curve
 from stackspark.metrics import METRICS
-from stackspark.model.meta_table import from_table
-from stackspark.model.predictor import Predictor
-from stackspark.spark.sentiment_stack import SentimentStackModel
+from stackspark.serving.predictor import Predictor
+from stackspark.spark.stages.sentiment_stack import SentimentStackModel
 
 _MISLEADING_PHRASES = 4
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pyspark.sql import SparkSession
 
 from stackspark.errors import OutputError, first_line
-from stackspark.model.folders import Folder
-from stackspark.spark.folders import open_folder
+from stackspark.serving.folders import Folder
+from stackspark.spark.runtime.file_systems import open_folder
 
 _SIGNATURE = '<article class="stackspark-report">'  # from templates/report.html
 

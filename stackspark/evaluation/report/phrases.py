@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.model.explain_phrases import evidence_for, word_evidence
-from stackspark.model.predictor import Predictor
+from stackspark.serving.phrases import weights_for, word_weights
+from stackspark.serving.predictor import Predictor
 from stackspark.sparse import SparseRows, count_columns
 from stackspark.text import counting
 from stackspark.text.characters import spell
@@ -28,7 +28,7 @@ def strongest_phrases(predictor: Predictor, texts: Sequence[str]) -> list[list[S
     tokeniser = predictor.vectoriser.tokeniser
     tokens, (shortest, longest) = tokeniser.tokens(texts), tokeniser.settings.words.ngrams
     grams, text = tokeniser.grams(tokens, "words"), spell(tokens.text)
-    common = counting.most_common(counting.tally(grams), LEAST_REVIEWS, _CANDIDATES)
+    common = counting.most_common(counting.document_frequencies(grams), LEAST_REVIEWS, _CANDIDATES)
     if not len(keys := common & KEY_MASK):
         return [[] for _ in predictor.labels]
     candidates, example = CountedTerms(keys).columns(grams.keys), np.zeros(len(keys), np.int64)
@@ -41,7 +41,7 @@ def strongest_phrases(predictor: Predictor, texts: Sequence[str]) -> list[list[S
         name = " ".join(text[starts[0] : ends[-1]].split()).strip(". ")
         return name, {text[start:end] for start, end in zip(starts, ends, strict=True)} - {"."}
 
-    if word_evidence(predictor.stack):
+    if word_weights(predictor.stack):
         pulls = _linear_pulls(predictor, keys)
     else:
         pulls = _observed_pulls(predictor, texts, count_columns(candidates, grams.offsets, len(keys)))
@@ -53,7 +53,7 @@ def _linear_pulls(predictor: Predictor, keys: NDArray[np.uint64]) -> list[NDArra
     """By class: the linear learners' weights, with an equal say for each learner."""
     columns, pulls = predictor.vectoriser.vocabularies["words"].columns(keys), []
     for label in range(len(predictor.labels)):
-        weights = [evidence_for(it, label, columns) for it in word_evidence(predictor.stack)]
+        weights = [weights_for(it, label, columns) for it in word_weights(predictor.stack)]
         pulls.append(np.sum([it / (np.abs(it).max() or 1) for it in weights], axis=0))
     return pulls
 

@@ -4,6 +4,8 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from stackspark.ensemble import meta_table
+from stackspark.ensemble.decision import held_out_answers
 from stackspark.evaluation.measure import Totals, count_answers
 from stackspark.evaluation.report.counts import (
     MISTAKES,
@@ -13,12 +15,9 @@ from stackspark.evaluation.report.counts import (
     Top,
     wrong_rows,
 )
-from stackspark.model import meta_table
-from stackspark.model.decision import held_out_answers
 from stackspark.settings.schema import DecisionSettings
-from stackspark.spark.columns import key_column
-from stackspark.spark.sentiment_stack import SentimentStackModel
-from stackspark.spark.sources import as_reviews, text_bytes
+from stackspark.spark.runtime.columns import decode_reviews, key_column, text_bytes
+from stackspark.spark.stages.sentiment_stack import SentimentStackModel
 
 
 def validation_totals(model: SentimentStackModel, reviews: DataFrame) -> Totals:
@@ -50,7 +49,7 @@ def _texts(
     chosen = reviews.where(is_wanted | (draw < SAMPLE_TEXTS))
     # A text may recur a million times, and the driver should get it once.
     found = chosen.select(F.when(is_wanted, key), draw, text_bytes(text)).distinct().collect()
-    texts = as_reviews([bytes(row[2]) for row in found])
+    texts = decode_reviews([bytes(row[2]) for row in found])
     by_key: dict[object, list[str]] = {}
     for row, review in zip(found, texts, strict=True):
         by_key.setdefault(row[0], []).append(review)

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from stackspark.reviews.expressions import FILE, MALFORMED, no_string, valid_utf8
 from stackspark.reviews.scan import Layout, Purpose, Scan
-from stackspark.spark.names import column
+from stackspark.spark.runtime.columns import column
 
 
 @dataclass(frozen=True)

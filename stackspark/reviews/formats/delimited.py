@@ -10,7 +10,7 @@ from stackspark.reviews.expressions import FILE, MALFORMED, has_text
 from stackspark.reviews.formats.dialect import Dialect
 from stackspark.reviews.scan import Layout, Scan, java_charset
 from stackspark.reviews.titles import without_rating
-from stackspark.spark.names import column
+from stackspark.spark.runtime.columns import column
 
 CELLS, RAW, COUNT, FILLED = "cells", "raw", "count", "filled"
 PUNCTUATION = r'[\s\x00\ufeff"\\]'  # what two parsers may disagree on in a header

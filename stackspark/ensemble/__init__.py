@@ -1,0 +1,1 @@
+"""The stack: base learners, meta features, model selection and the decision. No Spark."""

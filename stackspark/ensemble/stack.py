@@ -1,0 +1,60 @@
+"""Both levels together: from the views of a batch to probabilities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stackspark.ensemble.base_level import FeaturePipeline, NamedScores, base_scores, only_learners
+from stackspark.ensemble.decision import Decision, Label
+from stackspark.ensemble.final_estimator import FinalEstimator, SingleLearner
+from stackspark.ensemble.meta_features import OUTSIDE_PREFIX, meta_features, source_of
+from stackspark.errors import InputError
+from stackspark.learners.custom import Pickled
+from stackspark.stored import stored
+from stackspark.text.vectoriser import Views
+
+
+@stored("stack")
+@dataclass(frozen=True)
+class Stack:
+    labels: Sequence[Label]
+    learners: Sequence[str]
+    pipelines: Sequence[FeaturePipeline]
+    final_estimator: FinalEstimator | SingleLearner
+    candidates: dict[str, FinalEstimator]  # every meta learner that was tried, for leaderboards
+    decision: Decision
+
+    @property
+    def outside_columns(self) -> list[str]:
+        """The user's own scores that the meta level reads."""
+        inputs = next(iter(self.candidates.values())).inputs
+        return [name.removeprefix(OUTSIDE_PREFIX) for name in inputs if name.startswith(OUTSIDE_PREFIX)]
+
+    @property
+    def pickles(self) -> list[Pickled]:
+        fits = [part.fitted for pipeline in self.pipelines for part in pipeline.learners]
+        fits += [candidate.fitted for candidate in self.candidates.values()]
+        return [fit.scorer for fit in fits if isinstance(fit.scorer, Pickled)]
+
+    def trimmed(self) -> "Stack":
+        """Without the base learners that the meta level does not read. Its probabilities are the same."""
+        learners = [name for name in self.learners if name in map(source_of, self.final_estimator.inputs)]
+        return replace(self, learners=learners, pipelines=only_learners(self.pipelines, learners))
+
+    def features(self, views: Views) -> NamedScores:
+        """What the base learners say. Add `outside_features` to these where the stack has any."""
+        return meta_features(base_scores(self.pipelines, views), self.learners)
+
+    def outside_features(self, scores: Mapping[str, Any] | None, rows: int) -> NamedScores:
+        features = {}
+        for name in self.outside_columns:
+            if scores is None or name not in scores or len(scores[name]) != rows:
+                raise InputError(f"this model also reads the score {name!r}; give one for each review")
+            features[OUTSIDE_PREFIX + name] = np.asarray(scores[name], np.float64).reshape(rows, 1)
+        return features
+
+    def probabilities(self, features: NamedScores) -> NDArray[np.float64]:
+        return np.exp(self.final_estimator.log_probabilities(features))

@@ -1,1 +1,0 @@
-"""The fitted stack, how it is put together, its files, and the predictor. No Spark."""

@@ -1,0 +1,1 @@
+"""A trained model at work: predictions, explanations, its saved form and MLflow's wrapper. No Spark."""

@@ -1,0 +1,25 @@
+"""The one definition of a copy, which folds, accounting and test overlap share."""
+
+import pandas as pd
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from stackspark.spark.runtime.columns import decode_reviews
+from stackspark.text.vectoriser import fingerprints, is_blank
+
+# A DataFrame that has this column is already cached, and the column holds the fingerprints of its `text`.
+FINGERPRINT = "_stackspark_fingerprint"
+
+
+def fingerprint_column(review: Column) -> Column:
+    """A hash that is equal for reviews that differ only in case, spacing, markup or punctuation.
+
+    `review` holds text as `text_bytes` gives it, or arrays of tokens. The hash of a blank review is null.
+    """
+
+    @F.pandas_udf("long")  # type: ignore[call-overload]
+    def fingerprint(values: pd.Series) -> pd.Series:
+        reviews = decode_reviews(values.tolist())
+        return pd.Series(pd.arrays.IntegerArray(fingerprints(reviews), is_blank(reviews)))
+
+    return fingerprint(review)

@@ -1,0 +1,1 @@
+"""Spark plumbing: running functions in tasks, columns, file systems and checkpoints."""

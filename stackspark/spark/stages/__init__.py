@@ -1,0 +1,1 @@
+"""The Spark ML estimators and models that users call."""

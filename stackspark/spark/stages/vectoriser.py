@@ -1,0 +1,129 @@
+"""The text pipeline as a Spark ML stage, which gives named views of each review."""
+
+from typing import Any, get_args
+
+import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.ml.linalg import VectorUDT
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasInputCol, HasOutputCol
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, IntegerType, StructField, StructType
+
+from stackspark.errors import SettingsError
+from stackspark.settings.learners import View
+from stackspark.spark.dataset.rows import Roles, read_rows
+from stackspark.spark.dataset.sources import (
+    ORDER,
+    REVIEW,
+    TERMS_PER_TOKEN,
+    TextSource,
+    text_payload,
+    view_column,
+)
+from stackspark.spark.runtime.columns import require_new, review_column
+from stackspark.spark.runtime.tasks import Batches
+from stackspark.spark.runtime.vectors import to_vectors
+from stackspark.spark.stages.params import HasSettings
+from stackspark.spark.stages.persistence import SavedModel
+from stackspark.spark.training.vocabulary import fit_vectoriser, make_tokeniser
+from stackspark.text.vectoriser import Vectoriser, Views
+
+_VIEWS = [*get_args(View), ORDER]
+
+
+class _VectoriserParams(HasSettings, HasInputCol, HasOutputCol):
+    views: Param[list[str]] = Param(
+        Params._dummy(), "views", f"the views to add, from {_VIEWS}", TypeConverters.toListString
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(inputCol="text", outputCol="features", views=_VIEWS)
+
+    def getViews(self) -> list[str]:
+        views = self.getOrDefault(self.views)
+        if "words" not in views or not set(views) <= set(_VIEWS):
+            raise SettingsError(f"views must hold 'words', and may add 'chars' and 'order'; not {views}")
+        return [view for view in _VIEWS if view in views]
+
+
+class ReviewVectoriser(
+    Estimator["ReviewVectoriserModel"], _VectoriserParams, DefaultParamsReadable, DefaultParamsWritable
+):
+    """From text, or an array of tokens, to views. The `text` settings say how.
+
+    features        a vector of word n-gram counts
+    features_chars  a vector of character n-gram counts
+    features_order  for each token in turn, the indices of the word n-grams that start there, or -1
+    """
+
+    def __init__(
+        self,
+        *,
+        inputCol: str | None = None,
+        outputCol: str | None = None,
+        views: list[str] | None = None,
+        preset: str | None = None,
+        settings: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.setParams(inputCol=inputCol, outputCol=outputCol, views=views, preset=preset, settings=settings)
+
+    def _fit(self, dataset: DataFrame) -> "ReviewVectoriserModel":
+        settings = self.resolve_settings()
+        tokeniser, views = make_tokeniser(settings.text), [view for view in self.getViews() if view != ORDER]
+        payload = text_payload(dataset, self.getInputCol(), "inputCol")
+        with read_rows(dataset, payload, Roles(F.lit(0)), settings.seed) as rows:
+            return self._copyValues(ReviewVectoriserModel(fit_vectoriser(rows, tokeniser, views)))
+
+
+class ReviewVectoriserModel(SavedModel, _VectoriserParams):
+    fitted: Vectoriser
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        views, source = self.getViews(), TextSource(self.fitted)
+        counted = [view for view in views if view != ORDER]
+        if missing := set(counted) - set(source.view_names):
+            raise SettingsError(
+                f"this vectoriser was fitted without the view {missing.pop()!r}; fit it again"
+            )
+        added = [self._field(view) for view in views]
+        for field in added:
+            require_new(dataset, {"outputCol": field.name})
+        schema = StructType([*dataset.schema.fields, *added])
+        names = schema.names
+
+        # A pandas UDF would build each vector in Python, so the other columns make the trip too.
+        def add_views(batches: Batches) -> Batches:
+            for batch in batches:
+                *originals, reviews = batch.columns
+                for chunk, batch_views in source.views(pa.table({REVIEW: reviews}), counted):
+                    arrays = [_to_arrow(batch_views, view) for view in views]
+                    yield pa.record_batch([*(it[chunk] for it in originals), *arrays], names=names)
+
+        review = review_column(dataset, self.getInputCol(), "inputCol")
+        sent = dataset.select("*", review)
+        # mapInArrow looks its input up by name, and trips over a dot or a repeat.
+        return sent.toDF(*(f"c{at}" for at in range(len(sent.columns)))).mapInArrow(add_views, schema)
+
+    def _field(self, view: str) -> StructField:
+        name = view_column(self.getOutputCol(), view)
+        if view == ORDER:
+            shortest, longest = self.fitted.tokeniser.settings.words.ngrams
+            return StructField(
+                name, ArrayType(IntegerType()), metadata={TERMS_PER_TOKEN: longest - shortest + 1}
+            )
+        return StructField(
+            name, VectorUDT(), metadata={"ml_attr": {"num_attrs": self.fitted.vocabularies[view].width}}
+        )
+
+
+def _to_arrow(views: Views, view: str) -> pa.Array:
+    if view != ORDER:
+        return to_vectors(views.counts[view])
+    assert views.order is not None
+    offsets, columns = views.order
+    return pa.ListArray.from_arrays(pa.array(offsets * columns.shape[1], pa.int32()), columns.ravel())

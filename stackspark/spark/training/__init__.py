@@ -1,0 +1,1 @@
+"""The steps of a fit, from the vocabulary to the transformer cascade."""

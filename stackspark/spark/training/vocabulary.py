@@ -1,0 +1,77 @@
+"""Count the vocabulary across the cluster, on a sample of bounded size."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from pyspark.ml.feature import StopWordsRemover
+
+from stackspark.errors import SettingsError
+from stackspark.settings.text import TextSettings
+from stackspark.spark.dataset.rows import MEGABYTE, Dataset
+from stackspark.spark.dataset.sources import REVIEW
+from stackspark.spark.runtime.columns import decode_reviews
+from stackspark.spark.runtime.tasks import Batches, merge_by_key
+from stackspark.text import counting
+from stackspark.text.languages import choose_stop_words
+from stackspark.text.vectoriser import Tokeniser, Vectoriser, common_terms, counted_terms
+from stackspark.text.vocabulary import HashedTerms, Vocabulary
+
+_SHARDS = 8  # each is a range of keys, merged and capped by one task
+
+
+def stop_words(settings: TextSettings) -> list[str]:
+    if settings.stop_words == "keep":
+        return []
+    return choose_stop_words(StopWordsRemover.loadDefaultStopWords(settings.language), settings)
+
+
+def make_tokeniser(settings: TextSettings) -> Tokeniser:
+    """The stop list is Spark's, and is kept in the model, so that scoring needs no Spark."""
+    if settings.stages or settings.spark_nlp:
+        raise SettingsError("only SentimentStack and `train` take text.stages and text.spark_nlp; unset them")
+    return Tokeniser(settings, stop_words(settings))
+
+
+def fit_vectoriser(rows: Dataset, tokeniser: Tokeniser, views: Sequence[str]) -> Vectoriser:
+    settings = tokeniser.settings
+    counted = [view for view in views if settings.terms(view).terms == "counted"]
+    vocabularies: dict[str, Vocabulary] = {
+        view: HashedTerms(settings.terms(view).max_terms) for view in views
+    }
+    if counted:
+        vocabularies |= _count(rows, tokeniser, counted)
+    return Vectoriser(tokeniser, vocabularies)
+
+
+def _count(rows: Dataset, tokeniser: Tokeniser, views: list[str]) -> dict[str, Vocabulary]:
+    settings = tokeniser.settings
+    share = min(1, settings.vocabulary_sample_mb * MEGABYTE / max(rows.size, 1))
+    reviews = round(rows.total * share)
+
+    def tally(batches: Batches) -> Iterator[tuple[int, Any]]:
+        parts = [
+            tokeniser.document_frequencies(decode_reviews(batch[REVIEW].to_pylist()), views)
+            for batch in batches
+        ]
+        for view in views:
+            counts = counting.merge(part.pop(view) for part in parts)
+            edges = np.searchsorted(
+                counts, np.arange(1, _SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)
+            )
+            for shard, piece in enumerate(np.split(counts, edges)):
+                yield views.index(view) * _SHARDS + shard, (view, piece)
+
+    def merge(pieces: list[tuple[str, counting.Frequencies]]) -> tuple[str, counting.Frequencies, int]:
+        view, shard = pieces[0][0], counting.merge(piece for _, piece in pieces)
+        return view, common_terms(shard, settings.terms(view), reviews), counting.total(shard)
+
+    def vocabulary(view: str) -> Vocabulary:
+        _, tallies, totals = zip(*(shard for shard in shards if shard[0] == view), strict=True)
+        return counted_terms(np.concatenate(tallies), settings.terms(view), reviews, view, sum(totals))
+
+    sample = rows.sample(share).select(REVIEW)
+    if rows.partitions < rows.slots:
+        sample = sample.repartition(rows.slots)
+    shards = merge_by_key(sample, tally, merge)
+    return {view: vocabulary(view) for view in views}
