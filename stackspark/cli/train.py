@@ -12,13 +12,14 @@ from stackspark.errors import SettingsError
 from stackspark.evaluation import report, tracking
 from stackspark.evaluation.measure import Totals, class_column, figures, measure
 from stackspark.evaluation.report.validation import validation_totals
-from stackspark.progress import Stopwatch, log
+from stackspark.progress import log
 from stackspark.reviews.dump import Dump, open_dump
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.texts import shared_texts
 from stackspark.serving.storage import check_destination
 from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
 from stackspark.spark.runtime.file_systems import open_folder
+from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.sentiment_stack import SentimentStack, SentimentStackModel
 from stackspark.transformer.packed import require_extra
 

@@ -56,7 +56,7 @@ def chunks(reviews: Sequence[Any]) -> Iterator[slice]:
 
 
 def fingerprints(reviews: Sequence[Any]) -> NDArray[np.int64]:
-    """A hash of each review that is equal for those that differ only in case, spacing, markup or punctuation."""
+    """Hashes that are equal for reviews that differ only in case, spacing, markup or punctuation."""
     batches = (_split(reviews[chunk], True, character_kinds(True, "")) for chunk in chunks(reviews))
     return np.concatenate([sequence_hashes(tokens.hashes, tokens.offsets) for tokens in batches])
 

@@ -1,7 +1,9 @@
 """The one definition of a copy, which folds, accounting and test overlap share."""
 
+import numpy as np
 import pandas as pd
-from pyspark.sql import Column
+from numpy.typing import NDArray
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stackspark.spark.runtime.columns import decode_reviews
@@ -9,6 +11,7 @@ from stackspark.text.vectoriser import fingerprints, is_blank
 
 # A DataFrame that has this column is already cached, and the column holds the fingerprints of its `text`.
 FINGERPRINT = "_stackspark_fingerprint"
+SAMPLED_FINGERPRINTS = 50_000
 
 
 def fingerprint_column(review: Column) -> Column:
@@ -23,3 +26,12 @@ def fingerprint_column(review: Column) -> Column:
         return pd.Series(pd.arrays.IntegerArray(fingerprints(reviews), is_blank(reviews)))
 
     return fingerprint(review)
+
+
+def sample_fingerprints(frame: DataFrame, name: str) -> NDArray[np.int64]:
+    """The lowest SAMPLED_FINGERPRINTS distinct values of the column `name`, or all if there are fewer.
+
+    They are sorted. Since they are hashes, they are a random sample that any other data can be compared with.
+    """
+    lowest = frame.select(name).dropna().distinct().orderBy(name).limit(SAMPLED_FINGERPRINTS)
+    return np.sort(np.array(lowest.agg(F.collect_list(name)).collect()[0][0], np.int64))

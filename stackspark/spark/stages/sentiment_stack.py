@@ -11,12 +11,12 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from stackspark.progress import Stopwatch
 from stackspark.serving.predictor import Prediction, Predictor
 from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import TextSource, text_payload
 from stackspark.spark.runtime.columns import column, decode_reviews, find_field, review_column, text_bytes
 from stackspark.spark.runtime.shipping import for_tasks
+from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.params import StackParams, text_param
 from stackspark.spark.stages.scoring import Scored, score
 from stackspark.spark.stages.stack_model import StackModel

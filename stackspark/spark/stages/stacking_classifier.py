@@ -14,10 +14,10 @@ from pyspark.sql import DataFrame
 
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import SettingsError
-from stackspark.progress import Stopwatch
 from stackspark.serving.predictor import Prediction
 from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import VectorSource
+from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.params import StackParams
 from stackspark.spark.stages.scoring import Scored, score
 from stackspark.spark.stages.stack_model import StackModel

@@ -19,7 +19,7 @@ from stackspark.ensemble.meta_training import fit_stack
 from stackspark.ensemble.selection import MetaRows, cross_validate_candidates
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError
-from stackspark.progress import Stopwatch, log
+from stackspark.progress import log
 from stackspark.settings import Settings
 from stackspark.settings.schema import enabled
 from stackspark.spark.dataset.folds import Placement, choose_folds
@@ -29,6 +29,7 @@ from stackspark.spark.placements.base import BaseRun, assemble
 from stackspark.spark.placements.cluster import fit_on_cluster
 from stackspark.spark.placements.tasks import fit_in_tasks
 from stackspark.spark.runtime.checkpoints import Checkpoints
+from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.runtime.tasks import run_in_tasks
 
 
@@ -38,6 +39,7 @@ class TrainingRecord:
 
     summary: dict[str, Any]
     meta_table: Callable[[], pa.Table]
+    fingerprints: NDArray[np.int64] | None = None  # of the training texts, from `sample_fingerprints`
 
 
 class Trained(NamedTuple):
