@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import inspect
+import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -29,6 +30,22 @@ _READING = {
     "max_malformed": (float, "SHARE", "Fail above this share of malformed records (0.01)."),
     "malformed_output": (str, "DIR", "Keep malformed records here."),
 }
+_FLAGS = {
+    **{name: name.replace("_", "-") for name in (*_READING, "overwrite")},
+    **{f"{role}Col": role for role in ("text", "label", "group", "time", "key")},
+    **dict.fromkeys(("trust_pickle", "trustPickle"), "trust-pickle"),
+}
+_ARGUMENT = re.compile(rf"`({'|'.join(_FLAGS)})(?:=([^`]*))?`")
+
+
+def with_flags(message: str) -> str:
+    """A message for the command line: `cut_points=(4, 7)`, in backticks, becomes --cut-points 4,7."""
+
+    def flag(argument: re.Match[str]) -> str:
+        name, value = _FLAGS[argument[1]], re.sub(r"""[()'" ]|^True$""", "", argument[2] or "")
+        return f"--{name} {value}".strip()
+
+    return _ARGUMENT.sub(flag, message)
 
 
 class Reading(dict[str, Any]):

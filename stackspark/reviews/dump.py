@@ -7,13 +7,24 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.reviews import labels, one_pass
+from stackspark.reviews import labels
 from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
-from stackspark.reviews.counts import Count, tally
-from stackspark.reviews.expressions import FILE, LABEL, MALFORMED, RATING, TEXT, has_text, no_string
+from stackspark.reviews.counts import observe, observed_counts, tally
+from stackspark.reviews.expressions import (
+    FILE,
+    HAS_TEXT,
+    LABEL,
+    LENGTH,
+    MALFORMED,
+    RATING,
+    TEXT,
+    UNDECODABLE,
+    has_text,
+    no_string,
+)
 from stackspark.reviews.failures import explained
 from stackspark.reviews.formats.json_lines import JsonLines
 from stackspark.reviews.names import unused_names
@@ -24,18 +35,21 @@ from stackspark.reviews.ratings import Scale, with_rating
 from stackspark.reviews.scan import Purpose, Scan
 from stackspark.reviews.texts import describe_texts
 from stackspark.reviews.union import union_by_name
-from stackspark.spark.runtime.columns import column, quoted
+from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
+from stackspark.spark.runtime.columns import column, quoted, text_bytes
 
 log = logging.getLogger(__name__)
-INTERNAL = (TEXT, LABEL, RATING, MALFORMED, FILE, one_pass.POSITION)
+INTERNAL = (TEXT, LABEL, RATING, MALFORMED, FILE, HAS_TEXT, UNDECODABLE, LENGTH, FINGERPRINT)
 
 
 class Dump:
     """Made by `open_dump`. The records are counted once, when something first needs the counts."""
 
     def __init__(
-        self, spark: SparkSession, inputs: Sequence[str], parts: list[Part], options: ReadOptions
+        self, spark: SparkSession, inputs: Sequence[str], parts: list[Part], options: ReadOptions, cache: bool
     ) -> None:
+        self._cache = cache
+        self._observation: Observation | None = None
         self._spark, self._inputs, self.parts, self._options = spark, inputs, parts, options
         self._labelled = parts[0].label_column is not None
         self._frames: dict[Purpose, DataFrame] = {}
@@ -46,6 +60,20 @@ class Dump:
         """Every row and column of the input. Malformed records are not rows; `accounting` counts them."""
         return self._frame(Purpose.SCORE).where(F.col(MALFORMED).isNull()).drop(*INTERNAL)
 
+    def counted_records(self) -> DataFrame:
+        """Like `records`, but counted by the first job that runs on them, which must read them all.
+
+        After that job, `accounting` makes its checks without reading the input again.
+        """
+        self._observation = Observation()
+        observed = observe(self._frame(Purpose.SCORE), self._observation)
+        return observed.where(f"{MALFORMED} is null").drop(*INTERNAL)
+
+    @property
+    def size(self) -> int:
+        """The bytes of the input's text files, as stored. Parquet files and tables add nothing."""
+        return sum(part.size for part in self.parts)
+
     @property
     def text(self) -> Column:
         """The review in each row of `records`."""
@@ -54,7 +82,13 @@ class Dump:
 
     def reviews(self) -> DataFrame:
         """The rows fit to train on: `text`, `label`, and the other columns of the input."""
-        return self._reviews(with_rating(self._frame(Purpose.TRAIN)), self._checked[1])
+        kept = self._kept()
+        label_columns = {part.label_column or "" for part in self.parts}
+        hidden = {*INTERNAL, *(name for name in label_columns if name.lower() == "label")}
+        others = [name for name in self._training_records.columns if name not in hidden]
+        others += [FINGERPRINT] * self._cache
+        reviews = kept.select(TEXT, LABEL, *map(quoted, others))
+        return reviews.toDF("text", "label", *unused_names(others, taken=("text", "label")))
 
     def accounting(self, detailed: bool = False) -> Accounting:
         """Raises InputError if the dump is damaged or has nothing to use. `detailed` takes a second pass."""
@@ -72,19 +106,33 @@ class Dump:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def reviews_in_one_pass(self) -> DataFrame:
-        """Like `reviews`, without counting first: the job that reads the rows also checks them."""
-        frame = union_by_name([one_pass.read(self._spark, part) for part in self.parts])
-        labelling: labels.Labelling = labels.Ratings(Scale.of(self._options))
-        if not labels.surely_ratings(self.parts, self._options):
-            counts = self._tally(frame.limit(one_pass.SAMPLE_RECORDS))
-            labelling = labels.choose_labelling(self.parts, counts, self._options, is_complete=False)
-        return self._reviews(one_pass.guarded(frame, labelling, self._options), labelling)
+    @cached_property
+    def _training_records(self) -> DataFrame:
+        """Every record with its text once, and beside it the small columns that all counts come from."""
+        records = self._frame(Purpose.TRAIN).drop(
+            *{part.text_column for part in self.parts} - {part.label_column for part in self.parts}
+        )
+        records = records.withColumns(
+            {
+                FINGERPRINT: fingerprint_column(text_bytes(F.col(TEXT))),
+                LENGTH: F.expr(f"length(trim({TEXT}))"),
+            }
+        )
+        if not self._cache:
+            return records
+        # Spark would try to compress a cached string column, which is slow and gains nothing for reviews.
+        self._staged.append(records.withColumn(TEXT, F.col(TEXT).cast("binary")).persist())
+        return self._staged[-1].withColumn(TEXT, F.col(TEXT).cast("string"))
 
     @cached_property
     def _checked(self) -> tuple[Accounting, labels.Labelling | None]:
-        frame = self._frame(Purpose.TRAIN if self._labelled else Purpose.SCORE)
-        counts = self._tally(frame)
+        frame = self._training_records if self._labelled else self._frame(Purpose.SCORE)
+        with explained(", ".join(self._inputs)):
+            counts = (
+                observed_counts(self._observation)
+                if self._observation
+                else tally(frame, Scale.of(self._options))
+            )
         if not counts:
             raise no_records(self._inputs)
         side_output = self._options.malformed_output if any(count.malformed for count in counts) else None
@@ -99,16 +147,18 @@ class Dump:
 
     @cached_property
     def _details(self) -> dict[str, Any]:
-        return describe_texts(self.reviews())
-
-    def _tally(self, frame: DataFrame) -> list[Count]:
-        with explained(", ".join(self._inputs)):
-            return tally(frame, Scale.of(self._options))
+        return describe_texts(self._kept().select(FINGERPRINT, LENGTH, F.col(LABEL).alias("label")))
 
     def _frame(self, purpose: Purpose) -> DataFrame:
         if purpose not in self._frames:
             with explained(", ".join(self._inputs)):
-                self._frames[purpose] = union_by_name([self._read(part, purpose) for part in self.parts])
+                frame = union_by_name([self._read(part, purpose) for part in self.parts])
+            self._frames[purpose] = frame.withColumns(
+                {
+                    HAS_TEXT: F.expr(f"{MALFORMED} is null") & has_text(TEXT),
+                    UNDECODABLE: F.expr(f"contains({TEXT}, '\ufffd')"),
+                }
+            )
         return self._frames[purpose]
 
     def _read(self, part: Part, purpose: Purpose) -> DataFrame:
@@ -121,26 +171,25 @@ class Dump:
             return frame.withColumn(part.label_column, F.expr(f"try_cast({LABEL} as {kind})"))
         return frame
 
-    def _reviews(self, frame: DataFrame, labelling: labels.Labelling | None) -> DataFrame:
+    def _kept(self) -> DataFrame:
+        labelling = self._checked[1]
         if labelling is None:
             raise ValueError("This dump was opened with labelled=False, so it has no rows to train on.")
-        used = {part.text_column for part in self.parts} | set(INTERNAL)
-        used |= {
-            part.label_column or "" for part in self.parts if (part.label_column or "").lower() == "label"
-        }
-        others = [name for name in frame.columns if name not in used]
-        label = labelling.column()
-        kept = frame.where(F.expr(f"{MALFORMED} is null") & has_text(TEXT) & label.isNotNull())
-        kept = kept.select(TEXT, label, *map(quoted, others))
-        return kept.toDF("text", "label", *unused_names(others, taken=("text", "label")))
+        labelled = with_rating(self._training_records).withColumn(LABEL, labelling.column())
+        return labelled.where(f"{HAS_TEXT} and {LABEL} is not null")
 
 
 def open_dump(
-    spark: SparkSession, inputs: Sequence[str], options: ReadOptions, *, labelled: bool = True
+    spark: SparkSession,
+    inputs: Sequence[str],
+    options: ReadOptions,
+    *,
+    labelled: bool = True,
+    cache: bool = False,
 ) -> Dump:
     """Find the files, their formats and their columns. Only the start of each file is read."""
     parts = find_parts(spark, inputs, options, labelled)
-    return Dump(spark, inputs, parts, options)
+    return Dump(spark, inputs, parts, options, cache)
 
 
 def read_reviews(
@@ -150,8 +199,6 @@ def read_reviews(
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     settings = ReadOptions(**options)
     dump = open_dump(spark, paths, settings)
-    if one_pass.suits(spark, dump.parts, settings):
-        return dump.reviews_in_one_pass()
     accounting = dump.accounting()
     level = logging.WARNING if accounting.left_out["malformed"] else logging.INFO
     log.log(

@@ -9,6 +9,9 @@ FILE = "_stackspark_file"
 TEXT = "_stackspark_text"
 LABEL = "_stackspark_label"  # as a string
 RATING = "_stackspark_rating"  # the label as a number, if it is one
+HAS_TEXT = "_stackspark_has_text"
+UNDECODABLE = "_stackspark_undecodable"
+LENGTH = "_stackspark_length"
 
 SPACES = " \t\r\n\u00a0\u3000\ufeff"
 

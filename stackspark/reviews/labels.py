@@ -60,16 +60,9 @@ class Ratings:
 class OwnLabels:
     spellings: dict[str, str]
     kind: T.DataType
-    is_complete: bool  # whether every record was counted; else there may be further spellings
 
     def column(self) -> Column:
-        value = label_value()
-        label = _look_up(self.spellings, value)
-        if not self.is_complete:  # Spark 4 takes seconds to set up `lower`
-            folded = {spelling.lower(): label for spelling, label in self.spellings.items()}
-            guess = F.coalesce(_look_up(folded, F.lower(value)), F.lower(value))
-            label = F.when(~F.lower(value).isin(*MISSING), F.coalesce(label, guess))
-        return label.cast(self.kind)
+        return _look_up(self.spellings, label_value()).cast(self.kind)
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
         label = self.spellings.get(count.value or "")
@@ -84,9 +77,7 @@ def surely_ratings(parts: Sequence[Part], options: ReadOptions) -> bool:
     return options.cut_points is not None or all(_named(part, "star|overall") for part in parts)
 
 
-def choose_labelling(
-    parts: Sequence[Part], counts: Sequence[Count], options: ReadOptions, is_complete: bool = True
-) -> Labelling:
+def choose_labelling(parts: Sequence[Part], counts: Sequence[Count], options: ReadOptions) -> Labelling:
     name = parts[0].label_column
     if len(counts) > MOST_VALUES:
         raise _too_many_values(name, MOST_VALUES)
@@ -111,7 +102,7 @@ def choose_labelling(
             f"Column {name!r} is taken for labels, and has {len(ratings)}, not {options.classes}. "
             "Drop --classes or, if they are ratings, give --cut-points."
         )
-    return OwnLabels(spellings, _label_type(parts, set(spellings.values())), is_complete)
+    return OwnLabels(spellings, _label_type(parts, set(spellings.values())))
 
 
 def _look_up(table: dict[str, str], key: Column) -> Column:

@@ -2,17 +2,21 @@
 
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from stackspark.reviews.expressions import stripped
+from stackspark.reviews.expressions import LENGTH
+from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
+from stackspark.spark.runtime.columns import text_bytes
 
 
 def describe_texts(reviews: DataFrame) -> dict[str, Any]:
     """The fields of a detailed Accounting, from one query."""
     label = F.xxhash64("label")  # to compare strings, Spark would sort the rows
-    distinct = reviews.groupBy(_text_key(), F.length(stripped(F.col("text"))).alias("length")).agg(
-        F.count("*").alias("copies"), (F.min(label) != F.max(label)).alias("conflicting")
+    distinct = reviews.groupBy(FINGERPRINT).agg(
+        F.count("*").alias("copies"),
+        F.min(LENGTH).alias("length"),
+        (F.min(label) != F.max(label)).alias("conflicting"),
     )
     found = distinct.agg(
         F.sum(F.col("copies") - 1),
@@ -33,8 +37,10 @@ def describe_texts(reviews: DataFrame) -> dict[str, Any]:
 
 def shared_texts(train: DataFrame, test: DataFrame) -> int:
     """How many rows of `test` have a `text` that is also in `train`."""
-    return test.select(_text_key()).join(train.select(_text_key()), "key", "left_semi").count()
+    return _fingerprints(test).join(_fingerprints(train), FINGERPRINT, "left_semi").count()
 
 
-def _text_key() -> Column:
-    return F.xxhash64(stripped(F.col("text"))).alias("key")
+def _fingerprints(reviews: DataFrame) -> DataFrame:
+    if FINGERPRINT in reviews.columns:
+        return reviews.select(FINGERPRINT)
+    return reviews.select(fingerprint_column(text_bytes(F.col("text"))).alias(FINGERPRINT))

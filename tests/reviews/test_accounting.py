@@ -3,10 +3,10 @@ import json
 import pytest
 from rich.console import Console
 
-from stackspark import read_reviews
 from stackspark.cli.accounting import print_accounting
 from stackspark.errors import InputError, OutputError
-from stackspark.reviews import one_pass
+from stackspark.reviews.dump import open_dump
+from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.texts import shared_texts
 
 GOOD_LINE = '{"text": "Good", "stars": 5}\n'
@@ -59,34 +59,24 @@ def test_shared_texts_counts_test_rows(spark):
     assert shared_texts(train, test) == 2
 
 
-class TestOnePass:
-    def test_it_gives_the_rows_that_counting_first_gives(self, dump_of, save):
-        odd = '{"text": "café", "label": "POS", "n": 1}\n{"text": " ", "label": "neg"}\n{"text": "cut\n'
-        dump = dump_of(save("a.jsonl", odd.encode() + b'{"text": "\xff", "label": "pos"}\n'), max_malformed=1)
-        rows = dump.reviews_in_one_pass().collect()
-        assert rows == dump.reviews().collect() == [("café", "positive", 1), ("\ufffd", "positive", None)]
+def test_a_cached_dump_is_read_once(spark, save):
+    path = save("a.csv", "id,text,stars\n1,Good!,5\n2,good,1\n3,Hm,3\n")
+    with open_dump(spark, [str(path)], ReadOptions(), cache=True) as dump:
+        assert dump.accounting().kept == 2
+        path.write_text("gone")
+        assert dump.accounting(detailed=True).conflicting_labels == 1
+        first, second = dump.reviews().collect()
+    assert first[:4] == ("Good!", "positive", "1", "5")
+    assert first[4] == second[4]
 
-    @pytest.mark.parametrize(("last", "rows"), [(GOOD_LINE, 1102), ("", 1101)])
-    def test_files_joined_without_a_line_break_lose_no_record(self, spark, save, monkeypatch, last, rows):
-        monkeypatch.setattr(one_pass, "ONE_PASS_FROM_BYTES", 0)
-        path = save("a.jsonl", GOOD_LINE * 1100 + GOOD_LINE.strip().replace("Good", "Good }{ yes") + last)
-        assert read_reviews(spark, path).count() == rows
 
-    def test_it_reads_ratings_of_any_type(self, dump_of, save):
-        odd = "".join(GOOD_LINE.replace("5", stars) for stars in ('"1 star"', "4.5", "null", "NaN", "3"))
-        dump = dump_of(save("a.jsonl", GOOD_LINE * 1100 + odd))
-        rows = dump.reviews_in_one_pass().collect()
-        assert rows == dump.reviews().collect()
-        assert [row.label for row in rows[1099:]] == ["positive", "negative", "positive"]
-
-    def test_it_tolerates_scattered_faults(self, dump_of, save):
-        path = save("a.jsonl", (GOOD_LINE * 9 + "cut\n") * 1200)
-        assert dump_of(path, max_malformed=0.2).reviews_in_one_pass().count() == 10_800
-
-    @pytest.mark.parametrize(
-        ("line", "message"), [("cut\n", "malformed"), (GOOD_LINE.replace("5", "9"), "cut_points")]
-    )
-    def test_it_fails_the_job_on_many_faults(self, dump_of, save, line, message):
-        reviews = dump_of(save("a.jsonl", GOOD_LINE * 1100 + line * 1100)).reviews_in_one_pass()
-        with pytest.raises(Exception, match=message):
-            reviews.count()
+def test_records_are_counted_by_the_job_that_reads_them(dump_of, save):
+    path = save("a.jsonl", GOOD_LINE + '{"text": " "}\ncut\n')
+    lenient, strict = (dump_of(path, labelled=False, max_malformed=share) for share in (0.5, 0.1))
+    for dump in (lenient, strict):
+        dump.counted_records().write.format("noop").mode("overwrite").save()
+    path.write_text("gone")
+    accounting = lenient.accounting()
+    assert (accounting.read, accounting.kept, accounting.left_out["malformed"]) == (3, 1, 1)
+    with pytest.raises(InputError, match=r"1 of 3 records are malformed.*'cut'"):
+        strict.accounting()
