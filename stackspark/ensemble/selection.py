@@ -33,6 +33,7 @@ class MetaRows:
     y: Classes
     groups: NDArray[np.int64]  # rows with the same value stay together
     classes: int
+    class_counts: Sequence[int] | None = None  # of all the training rows, where these are only some of them
 
     @property
     def parts(self) -> NDArray[np.int64]:
