@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.kernels import kernel
-from stackspark.text.tokens import MULTIPLIER, extend_hash
+from stackspark.text.tokens import MULTIPLIER, Tokens, extend_hash
 
 KEY_BITS = 40
 LOW_BITS = np.uint64(64 - KEY_BITS)
@@ -49,12 +49,17 @@ def _keys(items: NDArray, offsets: NDArray, shortest: int, longest: int) -> NDAr
 
 
 @kernel
-def sequence_hashes(hashes: NDArray[np.uint64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
-    """One hash of each review's whole token sequence."""
+def sequence_hashes(tokens: Tokens) -> NDArray[np.int64]:
+    """One hash of each review's tokens, or of its visible characters if it has no token."""
+    offsets = tokens.offsets
     result = np.empty(len(offsets) - 1, np.int64)
     for row in range(len(result)):
         state = MULTIPLIER
-        for token in hashes[offsets[row] : offsets[row + 1]]:
+        for token in tokens.hashes[offsets[row] : offsets[row + 1]]:
             state = extend_hash(state, token)
+        if offsets[row] == offsets[row + 1]:
+            for point in tokens.text[tokens.text_offsets[row] : tokens.text_offsets[row + 1]]:
+                if point > ord(" "):
+                    state = extend_hash(state, point)
         result[row] = state
     return result

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from stackspark.sparse import SparseRows, count_columns
 from stackspark.stored import stored
 from stackspark.text import counting
 from stackspark.text.characters import character_kinds
-from stackspark.text.cleaning import clean
+from stackspark.text.cleaning import Cleaner
 from stackspark.text.ngrams import KEY_MASK, Grams, ngrams, sequence_hashes
 from stackspark.text.tokens import Tokens, adopt, split
 from stackspark.text.vocabulary import CountedTerms, Vocabulary
@@ -55,27 +55,62 @@ def chunks(reviews: Sequence[Any]) -> Iterator[slice]:
     yield slice(start, len(reviews))
 
 
+def decode_reviews(values: Any) -> list[Any]:
+    """Return a column that Spark sent, of UTF-8 bytes or of tokens, as all strings or all lists of tokens.
+
+    `values` is a list, a pandas Series or an Arrow array. A null becomes a blank review.
+    """
+    values = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
+    if any(isinstance(value, bytes) for value in values):
+        return [value.decode(errors="replace") if value else "" for value in values]
+    return [[] if value is None else list(value) for value in values]
+
+
 def fingerprints(reviews: Sequence[Any]) -> NDArray[np.int64]:
-    """Hashes that are equal for reviews that differ only in case, spacing, markup or punctuation."""
-    batches = (_split(reviews[chunk], True, character_kinds(True, "")) for chunk in chunks(reviews))
-    return np.concatenate([sequence_hashes(tokens.hashes, tokens.offsets) for tokens in batches])
+    """Return hashes that are equal for reviews that differ only in case, spacing, markup or punctuation.
+
+    Emoticons count as words. So does the punctuation of a review that has nothing else.
+    """
+    cleaner, kinds = Cleaner(emoticons=True, case_rules="any"), character_kinds(True, "")
+    hashes = [sequence_hashes(_tokenise(reviews[chunk], cleaner, kinds)) for chunk in chunks(reviews)]
+    return np.concatenate(hashes)
 
 
-def _split(reviews: Any, lowercase: bool, kinds: NDArray[np.uint8]) -> Tokens:
+def _tokenise(reviews: Any, cleaner: Cleaner, kinds: NDArray[np.uint8]) -> Tokens:
     if len(reviews) and not isinstance(reviews[0], str):
-        return adopt([list(map(str.casefold, tokens)) for tokens in reviews] if lowercase else reviews)
-    return split([clean(review, lowercase) for review in reviews], kinds)
+        return adopt([list(map(cleaner.fold_case, tokens)) for tokens in reviews])
+    return split(list(map(cleaner.clean, reviews)), kinds)
 
 
 @stored("tokeniser")
 @dataclass(frozen=True)
 class Tokeniser:
+    """Splits reviews into tokens and n-grams. Make one for a new model with `Tokeniser.latest`.
+
+    A saved model keeps the `version` of the rules that it was trained with. Version 2 added
+    emoticons, and the Turkish dotted and dotless I.
+    """
+
     settings: TextSettings
     stop_words: Sequence[str] = ()
+    version: int = 1
+
+    @classmethod
+    def latest(cls, settings: TextSettings, stop_words: Sequence[str] = ()) -> Self:
+        return cls(settings, stop_words, version=2)
+
+    @cached_property
+    def cleaner(self) -> Cleaner:
+        settings = self.settings
+        if self.version == 1:
+            return Cleaner(settings.lowercase)
+        # Settings that drop all punctuation, as the paper's do, drop emoticons with it.
+        case_rules = "turkish" if settings.language == "turkish" else "any"
+        return Cleaner(settings.lowercase, bool(settings.punctuation), case_rules)
 
     def tokens(self, reviews: Reviews) -> Tokens:
         settings = self.settings
-        tokens = _split(reviews, settings.lowercase, character_kinds(settings.digits, settings.punctuation))
+        tokens = _tokenise(reviews, self.cleaner, character_kinds(settings.digits, settings.punctuation))
         return reduce_words(tokens, settings, self._stop_set)
 
     def grams(self, tokens: Tokens, view: str) -> Grams:

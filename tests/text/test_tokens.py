@@ -1,5 +1,6 @@
 import unicodedata
 
+import pyarrow as pa
 import pytest
 import regex
 from hypothesis import given
@@ -7,14 +8,14 @@ from hypothesis import strategies as st
 
 from stackspark.settings import load_settings
 from stackspark.text.characters import spell
-from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS, clean
+from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
 from stackspark.text.languages import choose_stop_words
 from stackspark.text.tokens import adopt
-from stackspark.text.vectoriser import Tokeniser, fingerprints
+from stackspark.text.vectoriser import Tokeniser, decode_reviews, fingerprints
 
 
 def tokeniser(dropped=(), **text):
-    return Tokeniser(load_settings("default", {"text": text}).text, dropped)
+    return Tokeniser.latest(load_settings("default", {"text": text}).text, dropped)
 
 
 def words(text, using=None):
@@ -79,13 +80,60 @@ def test_copies_share_a_fingerprint():
     assert prints[0] == prints[1] == prints[2] != prints[3]
 
 
+def test_emoticons_and_bare_punctuation_tell_reviews_apart():
+    different = ["ok :)", "ok :(", "ok", ":)", ":(", "!!!", "???", "..."]
+    assert len(set(fingerprints(different))) == len(different)
+    assert len(set(fingerprints(["OK :-)", "ok:)"]))) == len(set(fingerprints(["! !", "!!"]))) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("fine:) :-)) ;) =] ^_^ ：）", "fine 🙂 🙂 🙂 🙂 🙂 🙂"),
+        ("broke :( :'( :-[ :/", "broke 🙁 🙁 🙁 😕"),
+        (":D :p &lt;3", "😃 😛 ❤"),
+        ("http://a C:\\b note:do pros:(cheap) <30 <3 hours", "http a c b note do pros cheap 30 3 hours"),
+        ("(fish &amp;) 10:30", "fish 10 30"),
+    ],
+)
+def test_emoticons_are_tokens(text, expected):
+    assert words(text) == expected.split()
+
+
+@pytest.mark.parametrize("language", ["english", "turkish"])
+def test_turkish_capitals_fold_to_their_own_small_letters(language):
+    using = tokeniser(language=language)
+    assert hashes("İyi İADE KIRIK Işık", using) == hashes("iyi iade kırık ışık", using)
+    assert using.tokens([["İyi"]]).hashes.tolist() == hashes("iyi", using)
+
+
+def test_a_model_of_the_first_release_keeps_its_tokens():
+    assert words("İyi :) ışık", Tokeniser(load_settings().text)) == ["i\u0307yi", "ışık"]
+
+
+NOISE = st.lists(st.sampled_from([*"İIıß:;)(^<3 ", ":-D", "&lt;3", "<br>", "："]) | st.text(max_size=2))
+
+
+@given(NOISE.map("".join), st.sampled_from(["english", "turkish"]))
+def test_a_token_is_traced_to_what_the_user_wrote(noise, language):
+    using, text = tokeniser(language=language), f"{noise} , İyi :-("
+    tokens = using.tokens([text])
+    places = using.cleaner.original_places(text, tokens.starts[-2:], tokens.ends[-2:])
+    assert [text[start:end] for start, end in places] == ["İyi", ":-("]
+
+
+def test_columns_from_spark_are_decoded():
+    assert decode_reviews(pa.array([b"caf\xc3\xa9", None, b"\xff"])) == ["café", "", "\ufffd"]
+    assert decode_reviews(pa.array([["a", "b"], None])) == [["a", "b"], []]
+
+
 ALPHABET = "abZé9 \n'’.!,<>&;/房👍\u0301я"
-REFERENCE = regex.compile(r"[abzéя9áź][abzéя9áź\u0301]*(?:'[abzéя9áź][abzéя9áź\u0301]*)*|[.!房👍]")
+REFERENCE = regex.compile(r"[abzéя9áź][abzéя9áź\u0301]*(?:'[abzéя9áź][abzéя9áź\u0301]*)*|[.!房👍🙂😕]")
 
 
 @given(st.lists(st.text(ALPHABET, max_size=30), max_size=5))
 def test_the_kernel_agrees_with_a_regular_expression(texts):
-    expected = adopt([REFERENCE.findall(clean(text)) for text in texts])
+    expected = adopt([REFERENCE.findall(tokeniser().cleaner.clean(text)) for text in texts])
     found = tokeniser().tokens(texts)
     assert found.hashes.tolist() == expected.hashes.tolist()
     assert found.offsets.tolist() == expected.offsets.tolist()
@@ -93,4 +141,4 @@ def test_the_kernel_agrees_with_a_regular_expression(texts):
 
 @given(st.lists(st.text(st.characters(), max_size=20), min_size=1, max_size=5))
 def test_a_review_is_tokenised_alike_in_any_batch(texts):
-    assert tokeniser().tokens(texts).hashes.tolist() == [it for text in texts for it in hashes(text)]
+    assert tokeniser().tokens(texts).hashes.tolist() == [token for text in texts for token in hashes(text)]

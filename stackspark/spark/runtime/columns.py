@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -12,6 +11,7 @@ from stackspark.ensemble.decision import Label
 from stackspark.ensemble.meta_features import CLASS_SUFFIX, OUTSIDE_PREFIX
 from stackspark.errors import InputError
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
+from stackspark.text.vectoriser import decode_reviews as decode_reviews
 
 
 def find_field(frame: DataFrame, name: str, param: str) -> StructField:
@@ -107,10 +107,3 @@ def review_column(frame: DataFrame, name: str, param: str) -> Column:
 
 def text_bytes(text: Column) -> Column:
     return F.substring(text.cast("binary"), 1, 4 * MAX_REVIEW_CHARACTERS)
-
-
-def decode_reviews(values: Sequence[Any]) -> list[Any]:
-    """What Spark sent for a review column, as all strings or all lists of tokens."""
-    if any(isinstance(value, bytes) for value in values):
-        return [value.decode(errors="replace") if value else "" for value in values]
-    return [[] if value is None else list(value) for value in values]
