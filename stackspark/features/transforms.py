@@ -69,9 +69,10 @@ class Weighted:
     """Each term that is present has its weight, however often it occurs; then rows have unit length."""
 
     weights: NDArray[np.float32]  # a term of weight 0 is left out
+    damping: float = LEAST_SQUARED_LENGTH  # added to a row's squared length before the row is scaled
 
     def apply(self, counts: SparseRows) -> SparseRows:
-        return SparseRows(*_unit_weights(counts, self.weights), counts.width)
+        return SparseRows(*_unit_weights(counts, self.weights, self.damping), counts.width)
 
 
 @stored("selected")
@@ -172,7 +173,9 @@ def _add_term_statistics(statistics: NDArray[np.int64], counts: SparseRows, y: C
 
 
 @kernel
-def _unit_weights(counts: SparseRows, weights: NDArray[np.float32]) -> tuple[NDArray, NDArray, NDArray]:
+def _unit_weights(
+    counts: SparseRows, weights: NDArray[np.float32], damping: float
+) -> tuple[NDArray, NDArray, NDArray]:
     offsets, size = np.zeros_like(counts.offsets), np.uint64(0)
     kept_columns, values = np.empty_like(counts.columns), np.empty_like(counts.values)
     for row in range(len(offsets) - 1):
@@ -181,7 +184,7 @@ def _unit_weights(counts: SparseRows, weights: NDArray[np.float32]) -> tuple[NDA
             kept_columns[size], values[size] = column, weight
             size += np.uint64(weight > 0)
         offsets[row + 1] = size
-        own, squares = values[offsets[row] : offsets[row + 1]], LEAST_SQUARED_LENGTH
+        own, squares = values[offsets[row] : offsets[row + 1]], damping
         for at in range(len(own)):
             squares += np.float64(own[at]) ** 2
         scale = np.float32(1 / np.sqrt(squares))

@@ -8,6 +8,8 @@ from stackspark.settings.learners import AnyLearner, LearnerSettings
 from stackspark.settings.section import Section
 from stackspark.settings.text import TextSettings
 
+MEGABYTE = 1_000_000
+
 
 def _kind_defaults_to_name(learners: Any) -> Any:
     if not isinstance(learners, dict):
@@ -75,6 +77,7 @@ class Settings(Section):
     seed: int = Field(ge=0, lt=2**31)
     placement: Literal["auto", "tasks", "mllib"]
     task_budget_mb: PositiveFloat
+    chars_budget_mb: PositiveFloat
     folds: int = Field(ge=2, le=20)
     text: TextSettings
     learners: Learners
@@ -106,3 +109,10 @@ class Settings(Section):
     def views(self) -> list[str]:
         """The views that some learner reads."""
         return sorted({view for learner in self.base_learners.values() for view in learner.views})
+
+    def views_for(self, text_bytes: int) -> list[str]:
+        """The views worth making of that much text. On a large dump, characters add nothing to words."""
+        if text_bytes <= self.chars_budget_mb * MEGABYTE:
+            return self.views
+        learners = self.base_learners.values()
+        return sorted({"words" if "words" in learner.views else "chars" for learner in learners})

@@ -8,19 +8,30 @@ from stackspark.settings.section import Section
 from stackspark.stored import stored
 
 NgramSize = Annotated[int, Field(ge=1, le=8)]
+TermCount = Annotated[int, Field(ge=1, le=16_000_000)]  # a column must fit in the low bits of a key
 Language = Literal[
     "danish", "dutch", "english", "finnish", "french", "german", "hungarian",
     "italian", "norwegian", "portuguese", "russian", "spanish", "swedish", "turkish",
 ]  # fmt: skip
 
+_FEWEST_TERMS, _MOST_TERMS = 400_000, 2_000_000
+_MOST_WEIGHTS = 4_000_000  # the solver on the driver needs about 200 bytes for each
+
 
 class TermSettings(Section):
     ngrams: tuple[NgramSize, NgramSize]
     terms: Literal["counted", "hashed"]
-    max_terms: int = Field(ge=1, le=16_000_000)  # a column must fit in the low bits of a key
+    max_terms: TermCount | Literal["auto"]
     min_reviews: PositiveInt
     sparsity: float = Field(gt=0, le=1)
     min_ratio: float = Field(ge=0)
+
+    def term_limit(self, reviews: int = 0, classes: int = 2) -> int:
+        """The most terms to keep. "auto" allows more for more reviews, and fewer for very many classes."""
+        if self.max_terms != "auto":
+            return self.max_terms
+        weights_per_term = 1 if classes == 2 else classes
+        return min(max(_FEWEST_TERMS, 2 * reviews), _MOST_TERMS, _MOST_WEIGHTS // weights_per_term)
 
     @model_validator(mode="after")
     def _shortest_comes_first(self) -> Self:
