@@ -5,38 +5,54 @@ from typing import TYPE_CHECKING, Any
 
 from stackspark.serving import storage
 from stackspark.serving.folders import ArrowFolder
-from stackspark.serving.predictor import Predictor, load
+from stackspark.serving.outputs import output_table, output_types
+from stackspark.serving.predictor import Predictor, as_strings, load
 
 if TYPE_CHECKING:
     import pandas as pd
+    from mlflow.models import ModelSignature
 
-TEXT = "text"
+TEXT, EXPLANATION = "text", "explanation"
 # All that `load`, `predict` and `explain` import. docs/serving.md installs the same.
 SERVING_PACKAGES = ("numba", "numpy", "pyarrow", "pydantic", "pystemmer", "regex")
+_MLFLOW_TYPES = {str: "string", int: "long", float: "double", bool: "boolean"}
 
 
 class ServedModel:
+    """What MLflow calls to answer a request."""
+
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
 
     def predict(self, model_input: "pd.DataFrame", params: dict[str, Any] | None = None) -> "pd.DataFrame":
-        """The columns that `score` adds, from a column `text` and any outside scores."""
+        """Return the columns that `score` adds, given a column `text` and any outside scores."""
         import pandas as pd
 
-        predictor, texts = self._predictor, model_input[TEXT]
+        predictor, texts = self._predictor, as_strings(model_input[TEXT])
         outside = {name: model_input[name] for name in predictor.stack.outside_columns}
-        probabilities, decision = predictor.predict_proba(texts, outside), predictor.stack.decision
-        columns = {
-            "prediction": predictor.answers(probabilities),
-            "confidence": probabilities[range(len(texts)), decision.best(probabilities)],
-            **{f"probability_{label}": probabilities[:, at] for at, label in enumerate(predictor.labels)},
-        }
-        if predictor.cascade:
-            columns["routed"] = predictor.routed(texts, outside)
+        prediction = predictor.outcome(texts, outside)
+        columns = output_table(predictor.stack, bool(predictor.cascade), prediction).to_pydict()
         if (params or {}).get("explain"):
-            columns["explanation"] = [it and it.to_dict() for it in predictor.explain(texts, outside)]
-        frame = pd.DataFrame(columns, model_input.index, dtype=object)
-        return frame.where(frame.notna(), None)  # NaN is not JSON
+            columns[EXPLANATION] = [why and why.to_dict() for why in predictor.explain(texts, outside)]
+        return pd.DataFrame(columns, model_input.index, dtype=object)  # None stays None: NaN is not JSON
+
+
+def signature(predictor: Predictor) -> "ModelSignature":
+    """Describe the served model's input, output and parameters to MLflow."""
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType
+
+    stack = predictor.stack
+    inputs: list[Any] = [
+        ColSpec("string", TEXT),
+        *(ColSpec("double", name) for name in stack.outside_columns),
+    ]
+    types = output_types(stack, bool(predictor.cascade))
+    outputs: list[Any] = [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in types.items()]
+    outputs.append(ColSpec(AnyType(), EXPLANATION, required=False))
+    params = ParamSchema([ParamSpec("explain", "boolean", False)])
+    return ModelSignature(Schema(inputs), Schema(outputs), params)
 
 
 def save_for_serving(predictor: Predictor, path: Path) -> str:

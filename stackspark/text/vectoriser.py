@@ -56,13 +56,15 @@ def chunks(reviews: Sequence[Any]) -> Iterator[slice]:
 
 
 def decode_reviews(values: Any) -> list[Any]:
-    """Return a column that Spark sent, of UTF-8 bytes or of tokens, as all strings or all lists of tokens.
+    """Return a column that Spark sent, of text, UTF-8 or tokens, as all strings or all lists of tokens.
 
     `values` is a list, a pandas Series or an Arrow array. A null becomes a blank review.
     """
     values = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
     if any(isinstance(value, bytes) for value in values):
         return [value.decode(errors="replace") if value else "" for value in values]
+    if any(isinstance(value, str) for value in values):
+        return [value or "" for value in values]
     return [[] if value is None else list(value) for value in values]
 
 

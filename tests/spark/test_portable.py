@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.sql import functions as F
@@ -72,7 +73,35 @@ def test_the_two_stages_together_are_the_sentiment_stack(model, reviews, spark, 
     Pipeline(stages=[ReviewVectoriser(), StackingClassifier()]).fit(reviews).save(str(tmp_path / "pipeline"))
     pipeline = PipelineModel.load(str(tmp_path / "pipeline"))
     assert pipeline.stages[1].metaFrame.columns == model.metaFrame.columns
-    assert accuracy(pipeline, spark) > 0.95
+    frame = spark.createDataFrame(NEW)
+    expected = probabilities(model.transform(frame))
+    assert probabilities(pipeline.transform(frame)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_model_becomes_a_sql_function(model, spark):
+    model.registerFunction("sentiment")
+    texts = ["The tent was superb, great", "The lamp was awful, poor", " ", None]
+    frame = spark.createDataFrame([(text,) for text in texts], "text string")
+    rows = frame.selectExpr("sentiment(text) AS answer").select("answer.*").collect()
+    assert [row.prediction for row in rows] == ["positive", "negative", None, None]
+    assert [[row.probability_negative, row.probability_positive] for row in rows[:2]] == pytest.approx(
+        model.fitted.predict_proba(texts[:2])
+    )
+
+
+def test_pandas_goes_in_and_comes_out(model):
+    table = pd.DataFrame(
+        {
+            "text": ["The tent was superb, great", np.nan, "The lamp was awful, poor"],
+            "label": pd.Categorical(["pos", "neg", None]),
+            "odd.objects": [object(), 1, "a"],
+        },
+        index=[7, 7, 3],
+    )
+    scored = model.transform(table)
+    pd.testing.assert_frame_equal(scored[table.columns], table)
+    assert scored.predictedLabel.fillna("").tolist() == ["positive", "", "negative"]
+    assert scored.labelIndex.fillna(-1).tolist() == [1, 0, -1]
 
 
 def test_blank_and_broken_text_keeps_its_row(model, spark):

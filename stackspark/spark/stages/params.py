@@ -1,14 +1,16 @@
-"""The params that our estimators share with their models."""
+"""The params that the estimators share with their models, and how a stage reads its input."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+import pandas as pd
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 
 from stackspark.ensemble.decision import check_decision
+from stackspark.errors import InputError, first_line
 from stackspark.learners.custom import make_estimator
 from stackspark.settings import Settings, load_settings
 from stackspark.settings.learners import CustomSettings
@@ -18,13 +20,19 @@ from stackspark.spark.dataset.sources import Payload
 from stackspark.spark.runtime.checkpoints import Checkpoints
 from stackspark.spark.runtime.columns import key_column, label_column, outside_columns, time_column
 
+AnyFrame = DataFrame | pd.DataFrame
+
 
 def text_param(name: str, doc: str) -> Param[str]:
     return Param(Params._dummy(), name, doc, TypeConverters.toString)
 
 
-class HasSettings(Params):
-    preset = text_param("preset", "the preset that `settings` are laid over")
+class StageParams(Params):
+    """What every stage has: a preset, settings, and the means to take a pandas DataFrame."""
+
+    _input_kwargs: dict[str, Any]  # filled by Spark's `keyword_only`
+
+    preset = text_param("preset", "the named group of settings to start from")
     settings: Param[dict[str, Any]] = Param(
         Params._dummy(), "settings", "settings to change, nested or dotted, as in {'text.stem': True}"
     )
@@ -32,27 +40,71 @@ class HasSettings(Params):
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(preset="default", settings={})
+        # Spark saves a stage under this module's name. The public one stays valid when a file moves.
+        self.__module__ = "stackspark"
 
     def setParams(self, **params: Any) -> Self:
-        """Set any params by name. None leaves one as it is."""
+        """Set any of the constructor's parameters by name, and return this stage. None changes nothing."""
         return self._set(**{name: value for name, value in params.items() if value is not None})
 
     def resolve_settings(self) -> Settings:
+        """Return the preset with `settings` applied to it."""
         return load_settings(self.getOrDefault(self.preset), self.getOrDefault(self.settings))
 
+    def _as_spark(self, dataset: AnyFrame) -> DataFrame:
+        if hasattr(dataset, "sparkSession"):  # on Spark 3.5, Connect's DataFrame is a class of its own
+            return dataset
+        if not isinstance(dataset, pd.DataFrame):
+            raise InputError(f"`dataset` is a {type(dataset).__name__}; give a Spark or pandas DataFrame")
+        # A prefix also finds the views beside `featuresCol`.
+        values = {param.name: value for param, value in self.extractParamMap().items()}
+        named = [value for name, value in values.items() if name.endswith("Col") and value]
+        prefixes = tuple(name.lower() for name in [*named, *values.get("outsideCols", [])])
+        # Spark may not know the types of the other columns, so they lend only their names.
+        columns = {
+            str(name): _with_nulls(cells) if str(name).lower().startswith(prefixes) else False
+            for name, cells in dataset.reset_index(drop=True).items()
+        }
+        try:
+            return SparkSession.builder.getOrCreate().createDataFrame(
+                pd.DataFrame(columns, pd.RangeIndex(len(dataset)))
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Spark cannot read this pandas DataFrame ({first_line(error)}); "
+                "convert it with spark.createDataFrame(dataset, schema)"
+            ) from None
 
-class StackParams(HasSettings, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
-    predictedLabelCol = text_param("predictedLabelCol", "output: the predicted label, as the user knows it")
-    labelIndexCol = text_param("labelIndexCol", "output: a label that is not a number, in prediction's terms")
+    def _add_columns(self, dataset: AnyFrame, transform: Callable[[DataFrame], DataFrame]) -> Any:
+        """Apply `transform`, which keeps the order of rows. A pandas DataFrame comes back as one."""
+        frame = self._as_spark(dataset)
+        result = transform(frame)
+        if frame is dataset:
+            return result
+        added = result.drop(*frame.columns)
+        cells = pd.DataFrame(added.collect(), dataset.index, added.columns)
+        return pd.concat([dataset, cells], axis=1)
+
+
+def _with_nulls(cells: pd.Series) -> pd.Series:
+    """pandas marks missing text with NaN or NA, which Spark would not read as null."""
+    return cells if cells.dtype.kind == "M" else cells.astype(object).where(cells.notna(), None)
+
+
+class StackParams(StageParams, HasLabelCol, HasPredictionCol, HasProbabilityCol, HasRawPredictionCol):
+    """The params of the two classifiers. `SentimentStack` describes them."""
+
+    predictedLabelCol = text_param("predictedLabelCol", "output: the predicted label, in the labels' type")
+    labelIndexCol = text_param("labelIndexCol", "output: the true label's index in the model's labels")
     routedCol = text_param("routedCol", "output, of a model with a transformer: whether that read the review")
     groupCol = text_param("groupCol", "rows with the same value here share a fold")
     keyCol = text_param("keyCol", "the meta DataFrame's row_key; by default xxhash64 of the input column")
     timeCol = text_param("timeCol", "folds are spans of this column's time, and the latest rows are held out")
-    workDir = text_param("workDir", "a folder for finished stages, from which a later run resumes")
+    workDir = text_param("workDir", "a folder for finished steps, from which a later run resumes")
     outsideCols: Param[list[str]] = Param(
         Params._dummy(),
         "outsideCols",
-        "columns of outside scores, for the meta level",
+        "columns of scores from other models, which become meta features",
         TypeConverters.toListString,
     )
 
@@ -63,12 +115,14 @@ class StackParams(HasSettings, HasLabelCol, HasPredictionCol, HasProbabilityCol,
 
     @contextmanager
     def _training_rows(self, frame: DataFrame, payload: Payload, settings: Settings) -> Iterator[Dataset]:
+        """Check the settings and the columns, and keep the rows cached while the block runs."""
+
         def role(param: Param[str], read: Callable[[DataFrame, str, str], Column]) -> Column | None:
             return read(frame, name, param.name) if (name := self.getOrDefault(param)) else None
 
         for learner in [*settings.base_learners.values(), *enabled(settings.meta.learners).values()]:
             if isinstance(learner, CustomSettings):
-                make_estimator(learner)
+                make_estimator(learner)  # a learner that cannot be made is refused before any work
         roles = Roles(
             label_column(frame, self.getLabelCol()),
             group=role(self.groupCol, key_column),

@@ -1,29 +1,33 @@
 """From text to sentiment in one Spark ML stage."""
 
+import html
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from pyspark import keyword_only
 from pyspark.ml import Estimator
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from stackspark.errors import SettingsError
 from stackspark.serving.predictor import Prediction, Predictor
 from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import TextSource, text_payload
-from stackspark.spark.runtime.columns import column, decode_reviews, find_field, review_column, text_bytes
+from stackspark.spark.runtime.columns import column, find_field, review_column, text_bytes
 from stackspark.spark.runtime.shipping import for_tasks
 from stackspark.spark.runtime.stopwatch import Stopwatch
-from stackspark.spark.stages.params import StackParams, text_param
-from stackspark.spark.stages.scoring import Scored, score
+from stackspark.spark.stages.params import AnyFrame, StackParams, text_param
+from stackspark.spark.stages.scoring import Scored, Scorer
 from stackspark.spark.stages.stack_model import StackModel
 from stackspark.spark.stages.token_stages import TOKENS, fit_token_stages, remaining_steps, with_tokens
 from stackspark.spark.training.cascade import add_cascade
 from stackspark.spark.training.fit import train_stack
 from stackspark.spark.training.vocabulary import fit_vectoriser, make_tokeniser
+from stackspark.text.vectoriser import decode_reviews
 from stackspark.transformer.fetching import fetch
 
 
@@ -41,25 +45,74 @@ class _SentimentParams(StackParams):
 class SentimentStack(
     Estimator["SentimentStackModel"], _SentimentParams, DefaultParamsReadable, DefaultParamsWritable
 ):
-    """ReviewVectoriser and StackingClassifier, fused so that views reach the JVM only for MLlib.
+    """Train a stacked sentiment classifier on review text.
 
-    >>> model = SentimentStack(textCol="text", labelCol="label", settings={"seed": 1}).fit(reviews)
+    Several base learners are fitted on word and character n-grams, and a meta learner is fitted on their
+    out-of-fold scores. This is `ReviewVectoriser` followed by `StackingClassifier`, but faster, because
+    the vectors stay in Python. `fit` takes a Spark or a pandas DataFrame, and leaves out the rows that have
+    no text or no label.
+
+    Parameters
+    ----------
+    textCol : str, default "text"
+        The reviews, as text or as arrays of tokens.
+    labelCol : str, default "label"
+        The classes, as text, numbers or booleans.
+    preset : str, default "default"
+        The named group of settings to start from, such as "fast". docs/settings.md lists them.
+    settings : dict, optional
+        Settings to change, nested or dotted, as in ``{"text.stem": True}``.
+    groupCol : str, optional
+        Rows with the same value here, such as a product's id, share a fold.
+    timeCol : str, optional
+        Dates or numbers. Folds are then spans of time, and the latest rows are held out.
+    keyCol : str, optional
+        What identifies a row in `metaFrame`. By default, `xxhash64` of its text.
+    outsideCols : list of str, optional
+        Scores from other models, which become meta features. Scoring then needs them too.
+    workDir : str, optional
+        A folder for finished steps, from which an interrupted `fit` resumes.
+    predictionCol, predictedLabelCol, probabilityCol, rawPredictionCol, labelIndexCol, routedCol : str
+        The names of the columns that `SentimentStackModel` adds. An empty name leaves a column out.
+
+    Examples
+    --------
+    Here `reviews` is a DataFrame with the columns `text` and `label`.
+
+    >>> from stackspark import SentimentStack
+    >>> model = SentimentStack(preset="fast", settings={"seed": 1}).fit(reviews)
+    >>> model.labels
+    ['negative', 'positive']
     """
 
+    @keyword_only
     def __init__(
         self,
         *,
-        textCol: str | None = None,
-        labelCol: str | None = None,
-        preset: str | None = None,
+        textCol: str = "text",
+        labelCol: str = "label",
+        preset: str = "default",
         settings: dict[str, Any] | None = None,
-        **params: Any,
+        groupCol: str | None = None,
+        timeCol: str | None = None,
+        keyCol: str | None = None,
+        outsideCols: list[str] | None = None,
+        workDir: str | None = None,
+        predictionCol: str = "prediction",
+        predictedLabelCol: str = "predictedLabel",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        labelIndexCol: str = "labelIndex",
+        routedCol: str = "routed",
     ) -> None:
         super().__init__()
-        self.setParams(textCol=textCol, labelCol=labelCol, preset=preset, settings=settings, **params)
+        self.setParams(**self._input_kwargs)
 
-    def _fit(self, dataset: DataFrame) -> "SentimentStackModel":
-        settings, stopwatch = self.resolve_settings(), Stopwatch()
+    def _fit(self, dataset: AnyFrame) -> "SentimentStackModel":
+        if self.getOrDefault(self.keyCol).lower() == self.getTextCol().lower():
+            # A model must not store reviews, so the key is the text's hash, as it is by default.
+            return self.copy({self.keyCol: ""})._fit(dataset)
+        dataset, settings, stopwatch = self._as_spark(dataset), self.resolve_settings(), Stopwatch()
         text = column(find_field(dataset, self.getTextCol(), "textCol").name)
         transformer = fetch(settings.deep) if settings.deep.model else None  # refused now, not after training
         stages = fit_token_stages(dataset, text, settings.text)
@@ -74,21 +127,63 @@ class SentimentStack(
                 rows = caches.enter_context(self._training_rows(dataset, payload, settings))
             placement = choose_placement(rows, settings)
             checkpoints = self._checkpoints(rows, settings).given(tokeniser, settings.views)
-            with stopwatch.stage("counting the vocabulary"):
+            with stopwatch.stage("counting the vocabulary", rows.total):
                 vectoriser = checkpoints.stage(
                     "vocabulary", lambda: fit_vectoriser(rows, tokeniser, settings.views)
                 )
             trained = train_stack(rows, TextSource(vectoriser), settings, placement, checkpoints, stopwatch)
             cascade = None
             if transformer:
-                with stopwatch.stage("teaching the transformer"):
+                with stopwatch.stage("teaching the transformer", rows.total):
                     trained, cascade = add_cascade(trained, rows, transformer, settings)
         predictor = Predictor(vectoriser, trained.stack, cascade)
         return self._copyValues(SentimentStackModel(predictor, trained.record, stages))
 
 
+class Report(str):
+    """A whole HTML page. It is a string, and a notebook shows it as the page."""
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles apart from the notebook's.
+        return f'<iframe srcdoc="{html.escape(self)}" style="width: 100%; height: 80vh; border: 0"></iframe>'
+
+
 class SentimentStackModel(StackModel, _SentimentParams):
-    """Adds prediction, predictedLabel, probability and rawPrediction, in a single pass through Python."""
+    """A fitted `SentimentStack`. The `stackspark` command saves and loads the same models.
+
+    `transform` takes a Spark DataFrame, a stream or a pandas DataFrame, and returns the same kind with
+    these columns added. They are null for a blank review.
+
+    - `probability` and `rawPrediction` are vectors of probabilities and their logs, in the order of `labels`.
+    - `predictedLabel` is the answer, in the labels' own type.
+    - `prediction` is a double: the label if the labels are numbers, and otherwise its index.
+    - `routed`, for a model with a transformer, says whether that read the review.
+    - `labelIndex` and `predictionIndex`, where the input has labels, are indices in `labels`. Give them
+      to Spark's evaluators.
+
+    Attributes
+    ----------
+    labels : list
+        The classes.
+    leaderboard : pandas.DataFrame
+        The validation figures of the stack and of each learner.
+    summary : dict
+        The figures, settings and versions of the training run.
+    metaFrame : pyspark.sql.DataFrame
+        The base learners' out-of-fold scores.
+    fitted : Predictor
+        The same model for use without Spark.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> model.transform(pd.DataFrame({"text": ["Superb, I love it", "Awful"]})).predictedLabel.tolist()
+    ['positive', 'negative']
+    >>> from pyspark.ml.evaluation import MulticlassClassificationEvaluator
+    >>> evaluator = MulticlassClassificationEvaluator(labelCol="labelIndex", predictionCol="predictionIndex")
+    >>> evaluator.evaluate(model.transform(reviews)) > 0.9
+    True
+    """
 
     fitted: Predictor
 
@@ -96,21 +191,74 @@ class SentimentStackModel(StackModel, _SentimentParams):
     def has_cascade(self) -> bool:
         return self.fitted.cascade is not None
 
+    def report(self, reviews: AnyFrame | None = None) -> Report:
+        """Make the HTML report that `stackspark train` and `stackspark evaluate` write.
+
+        Parameters
+        ----------
+        reviews : Spark or pandas DataFrame, optional
+            Labelled reviews to test the model on. Without them, the report is of the validation rows.
+
+        Returns
+        -------
+        str
+            The page. A notebook displays it, and `Path.write_text` saves it.
+
+        Examples
+        --------
+        >>> "svm" in model.report()
+        True
+        """
+        from stackspark.evaluation.report import html_report  # that package builds on this one
+
+        return Report(html_report(self, None if reviews is None else self._as_spark(reviews)))
+
+    def registerFunction(self, name: str, spark: SparkSession | None = None) -> None:
+        """Make this model a Spark SQL function, for as long as the session lasts.
+
+        The function takes the text, followed by any outside scores. It returns a struct of `prediction`,
+        `confidence` and `probability_<label>` for each class, which are the columns of `stackspark score`.
+
+        Parameters
+        ----------
+        name : str
+            The function's name in SQL.
+        spark : SparkSession, optional
+            By default, the active session.
+
+        Examples
+        --------
+        >>> model.registerFunction("sentiment")
+        >>> spark.sql("SELECT sentiment('A waste of money').prediction").first()[0]
+        'negative'
+        """
+        if self.stages:
+            raise SettingsError(
+                "this model tokenises with Spark stages, which SQL cannot call; use `transform`"
+            )
+        spark = spark or SparkSession.active()
+        spark.udf.register(name, self._scorer(spark).udf(for_sql=True))
+
     def prepare(self, frame: DataFrame, text: Column) -> tuple[DataFrame, Column]:
-        """`frame`, and what the predictor reads of `text`: its bytes, or this model's stages' tokens."""
+        """Return `frame` and what the model reads of `text`: its bytes, or the tokens of its Spark stages."""
         if self.stages:
             return with_tokens(frame, text, self.stages), F.array_compact(TOKENS)
         return frame, text_bytes(text)
 
     def score(self, frame: DataFrame, review: Column) -> Scored:
-        """The arguments are from `prepare`."""
-        predictor = for_tasks(frame.sparkSession, self.fitted.trimmed)
+        """Score what `prepare` returned. The commands use this to choose their own columns."""
+        return self._scorer(frame.sparkSession).score(frame, [review])
 
-        def judge(columns: Sequence[pd.Series], outside: dict[str, pd.Series]) -> Prediction:
-            return predictor.outcome(decode_reviews(columns[0].tolist()), outside)
+    def _scorer(self, spark: SparkSession) -> Scorer:
+        predictor = for_tasks(spark, self.fitted.trimmed)
 
-        return score(frame, predictor.stack, [review], judge)
+        def predict(columns: Sequence[pd.Series], outside: dict[str, pd.Series]) -> Prediction:
+            return predictor.outcome(decode_reviews(columns[0]), outside)
+
+        return Scorer(predictor.stack, self.has_cascade, predict)
 
     def _score(self, frame: DataFrame) -> Scored:
         review = review_column(frame, self.getTextCol(), "textCol")
-        return self.score(*self.prepare(frame, column(self.getTextCol())) if self.stages else (frame, review))
+        if self.stages:
+            frame, review = self.prepare(frame, column(self.getTextCol()))
+        return self.score(frame, review)

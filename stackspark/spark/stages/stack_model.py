@@ -1,9 +1,12 @@
-"""What the two fitted classifiers share: their outputs, and the record of their training."""
+"""What the two fitted classifiers share: their output columns, and the record of their training."""
 
+import html
+import re
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.ml.functions import array_to_vector
@@ -12,35 +15,40 @@ from pyspark.sql import functions as F
 
 from stackspark.ensemble import meta_table
 from stackspark.ensemble.base_level import only_learners
-from stackspark.ensemble.decision import Label, check_decision
+from stackspark.ensemble.decision import UNSURE_LABEL, Label, check_decision
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError, SettingsError
+from stackspark.serving.outputs import PREDICTION, ROUTED
 from stackspark.serving.predictor import check_trust
 from stackspark.settings import load_settings
 from stackspark.spark.runtime.columns import (
     column,
+    has_labels,
     key_column,
     label_column,
-    label_index,
+    matched_label_index,
     outside_columns,
     require_new,
 )
 from stackspark.spark.runtime.file_systems import to_dataframe
 from stackspark.spark.runtime.tasks import collect_results, count_slots
-from stackspark.spark.stages.params import StackParams
+from stackspark.spark.stages.params import AnyFrame, StackParams
 from stackspark.spark.stages.persistence import SavedModel
 from stackspark.spark.stages.scoring import Scored
 from stackspark.spark.training.fit import TrainingRecord, train_meta_level
 from stackspark.transformer.packed import require_extra
 
-_LEAST_PROBABILITY = 1e-300
+_LEAST_PROBABILITY = 1e-300  # keeps its logarithm finite
 
 
 class StackModel(SavedModel, StackParams):
+    """The base of `SentimentStackModel` and `StackingClassificationModel`."""
+
     record: TrainingRecord
 
     @property
     def stack(self) -> Stack:
+        """The fitted base learners and meta learner."""
         return self.fitted.stack
 
     @property
@@ -50,24 +58,63 @@ class StackModel(SavedModel, StackParams):
 
     @property
     def has_cascade(self) -> bool:
-        """Whether a transformer reads the reviews that the stack is unsure of."""
+        """Whether a transformer reads the reviews that the stack is least certain of."""
         return False
 
     @property
     def summary(self) -> dict[str, Any]:
-        """The leaderboard, settings and versions, as in the saved training.json."""
+        """The figures, settings and versions of the training run, as in the saved training.json."""
         return self.record.summary
 
     @property
+    def leaderboard(self) -> pd.DataFrame:
+        """The validation figures of the stack, each base learner and each meta learner, best first.
+
+        Examples
+        --------
+        >>> model.leaderboard.loc["base"].validation_accuracy.is_monotonic_decreasing
+        True
+        >>> bool(model.leaderboard.loc[("stack", "stack"), "validation_accuracy"] > 0.9)
+        True
+        """
+        summary = self.summary
+        rows = {("stack", "stack"): summary["stack"]}
+        for level, entries in (("base", summary["learners"]), ("meta", summary["meta_learners"])):
+            ranked = sorted(entries, key=lambda name: -entries[name]["validation_accuracy"])
+            rows |= {(level, name): entries[name] for name in ranked}
+        index = pd.MultiIndex.from_tuples(list(rows), names=["level", "learner"])
+        return pd.DataFrame(list(rows.values()), index)
+
+    @property
     def metaFrame(self) -> DataFrame:
-        """The meta DataFrame: row_key, label, and each learner's columns for rows that it never saw."""
+        """The meta DataFrame: `row_key`, `label`, and each base learner's out-of-fold scores.
+
+        Examples
+        --------
+        >>> {"row_key", "label", "svm"} <= set(model.metaFrame.columns)
+        True
+        """
         return to_dataframe(SparkSession.active(), self.record.meta_table())
 
     def refitMeta(self, settings: dict[str, Any] | None = None, outside: DataFrame | None = None) -> Self:
-        """A copy with a new meta level, from the stored meta rows. The base learners stay as they are.
+        """Fit a new meta learner on the stored out-of-fold scores. The base learners stay as they are.
 
-        `settings` may change meta.features, meta.learners and decision, and may switch learners off.
-        `outside` has row_key, and columns of scores to add.
+        Parameters
+        ----------
+        settings : dict, optional
+            Changes to `meta.features`, `meta.learners` and `decision`. They may also switch learners off.
+        outside : pyspark.sql.DataFrame, optional
+            The column `row_key`, as in `metaFrame`, and columns of scores to add as meta features.
+
+        Returns
+        -------
+        A copy of this model.
+
+        Examples
+        --------
+        >>> cautious = model.refitMeta({"decision.unsure_below": 0.99})
+        >>> cautious.fitted.predict(["It was raining"])
+        ['unsure']
         """
         if self.has_cascade:
             raise SettingsError(
@@ -76,9 +123,8 @@ class StackModel(SavedModel, StackParams):
         spark, table = SparkSession.active(), self.record.meta_table()
         before = load_settings("default", self.summary["settings"])
         after = load_settings("default", self.summary["settings"], settings or {})
-        if (after.text, after.deep) != (before.text, before.deep) or any(
-            it != before.base_learners.get(n) for n, it in after.base_learners.items()
-        ):
+        changed = [name for name, new in after.base_learners.items() if new != before.base_learners.get(name)]
+        if changed or (after.text, after.deep) != (before.text, before.deep):
             raise SettingsError(
                 "refitMeta cannot change a base learner, or the text or deep settings; use fit for that"
             )
@@ -97,28 +143,48 @@ class StackModel(SavedModel, StackParams):
     @abstractmethod
     def _score(self, frame: DataFrame) -> Scored: ...
 
-    def _transform(self, dataset: DataFrame) -> DataFrame:
-        labels, scored = self.labels, self._score(dataset)
-        # Spark's evaluators compare numbers: a numeric label stands for itself, and any other has an index.
-        are_numbers = not isinstance(labels[0], str | bool)
-        logs = [F.log(F.greatest(it, F.lit(_LEAST_PROBABILITY))) for it in scored.probabilities]
-        outputs = {
-            self.rawPredictionCol: scored.if_answered(array_to_vector(F.array(*logs))),
-            self.probabilityCol: scored.if_answered(array_to_vector(F.array(*scored.probabilities))),
-            self.predictionCol: scored.pick(
-                [float(it if are_numbers else at) for at, it in enumerate(labels)]
-            ),
-            self.predictedLabelCol: scored.label,
-        }
+    def _transform(self, dataset: AnyFrame) -> Any:
+        return self._add_columns(dataset, self._with_outputs)
+
+    def _with_outputs(self, frame: DataFrame) -> DataFrame:
+        scored = self._score(frame)
+        answered = scored.best.isNotNull()
+        logs = [F.log(F.greatest(share, F.lit(_LEAST_PROBABILITY))) for share in scored.probabilities]
+        prediction = F.get(F.array(*map(F.lit, _as_numbers(self.labels))), scored.best.cast("int"))
+        if self.stack.decision.unsure_below:
+            prediction = F.when(scored.outputs[PREDICTION] != UNSURE_LABEL, prediction)
+        outputs = [  # the param that names a column, an ending for that name, and the column
+            ("rawPredictionCol", "", F.when(answered, array_to_vector(F.array(*logs)))),
+            ("probabilityCol", "", F.when(answered, array_to_vector(F.array(*scored.probabilities)))),
+            ("predictionCol", "", prediction),
+            ("predictedLabelCol", "", scored.outputs[PREDICTION]),
+        ]
         if self.has_cascade:
-            outputs[self.routedCol] = scored.routed
-        label_type = "string" if isinstance(labels[0], str) else "boolean"
-        if not are_numbers and (self.getLabelCol(), label_type) in dataset.dtypes:
-            index = label_index(label_column(dataset, self.getLabelCol()), labels)
-            outputs[self.labelIndexCol] = F.when(index >= 0, index.cast("double"))
-        names = {param: name for param in outputs if (name := self.getOrDefault(param))}  # "" leaves one out
-        require_new(dataset, {param.name: name for param, name in names.items()})
-        return scored.with_columns({name: outputs[param] for param, name in names.items()})
+            outputs.append(("routedCol", "", scored.outputs[ROUTED]))
+        label, index_name = self.getLabelCol(), self.getOrDefault(self.labelIndexCol)
+        if index_name and has_labels(frame, label):
+            if label != index_name:  # StringIndexer's output often has this very name
+                index = matched_label_index(label_column(frame, label), self.labels)
+                outputs.append(("labelIndexCol", "", index))
+            outputs.append(("predictionCol", "Index", scored.best.cast("double")))
+        added = {}
+        for param, ending, values in outputs:
+            if name := self.getOrDefault(param):  # "" leaves a column out
+                require_new(frame, name + ending, param)
+                added[name + ending] = values
+        return scored.with_columns(added)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(labels={self.labels}, learners={list(self.stack.learners)})"
+
+    def _repr_html_(self) -> str:
+        figures = self.leaderboard.filter(like="validation_")
+        figures.columns = [name.removeprefix("validation_") for name in figures.columns]
+        caption = (
+            f"{type(self).__name__} of the classes {', '.join(map(str, self.labels))}, trained on "
+            f"{self.summary['rows']:,} rows. Figures on {self.summary['validation_rows']:,} validation rows:"
+        )
+        return f"<p>{html.escape(caption)}</p>" + figures.to_html(float_format="{:.4f}".format, na_rep="")
 
     def _check_usable(self, path: object, trust_pickle: bool) -> None:
         check_trust(self.stack, path, trust_pickle)
@@ -126,13 +192,22 @@ class StackModel(SavedModel, StackParams):
             require_extra()
 
 
+def _as_numbers(labels: list[Label]) -> list[float]:
+    """What the column `prediction` holds for each class: the label if all are numbers, else its index."""
+    if not isinstance(labels[0], str) or all(
+        re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(label)) for label in labels
+    ):
+        return [float(label) for label in labels]
+    return [float(index) for index in range(len(labels))]
+
+
 def _with_outside(table: pa.Table, outside: DataFrame) -> pa.Table:
-    """The join runs in Spark, as `outside` may have a row for every review of a dump."""
+    """Add the scores to the meta rows. Spark does the join, as `outside` may be as large as a dump."""
     key = meta_table.KEY
     scores = outside_columns(outside, [name for name in outside.columns if name != key])
     wanted = to_dataframe(outside.sparkSession, table.select([key]))
     given = outside.select(
-        key_column(outside, key, key).alias(key), *(it.alias(name) for name, it in scores.items())
+        key_column(outside, key, key).alias(key), *(values.alias(name) for name, values in scores.items())
     )
     means = (
         given.join(wanted, key, "semi")

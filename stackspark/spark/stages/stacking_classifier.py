@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pyspark import keyword_only
 from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasFeaturesCol
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
@@ -18,8 +19,8 @@ from stackspark.serving.predictor import Prediction
 from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import VectorSource
 from stackspark.spark.runtime.stopwatch import Stopwatch
-from stackspark.spark.stages.params import StackParams
-from stackspark.spark.stages.scoring import Scored, score
+from stackspark.spark.stages.params import AnyFrame, StackParams
+from stackspark.spark.stages.scoring import Scored, Scorer
 from stackspark.spark.stages.stack_model import StackModel
 from stackspark.spark.training.fit import train_stack
 from stackspark.stored import stored
@@ -32,25 +33,54 @@ class StackingClassifier(
     DefaultParamsReadable,
     DefaultParamsWritable,
 ):
-    """Seven base learners and a meta learner, on any features vector.
+    """Train a stack of base learners and a meta learner on any column of feature vectors.
 
-    It also reads the other views that ReviewVectoriser puts beside its features, where they are present.
+    It also reads the character and word-order views that `ReviewVectoriser` puts beside its features,
+    where they are present. `fit` takes a Spark or a pandas DataFrame.
+
+    Parameters
+    ----------
+    featuresCol : str, default "features"
+        MLlib vectors, sparse or dense. A row whose vector is null is left out.
+    labelCol, preset, settings, groupCol, timeCol, keyCol, outsideCols, workDir
+        As in `SentimentStack`, except that the `text` settings have no effect and `deep` is refused.
+    predictionCol, predictedLabelCol, probabilityCol, rawPredictionCol, labelIndexCol, routedCol : str
+        The names of the columns that the model adds. An empty name leaves a column out.
+
+    Examples
+    --------
+    >>> from pyspark.ml import Pipeline
+    >>> from stackspark import ReviewVectoriser, StackingClassifier
+    >>> stages = [ReviewVectoriser(views=["words"]), StackingClassifier(preset="fast")]
+    >>> Pipeline(stages=stages).fit(reviews).stages[-1].labels
+    ['negative', 'positive']
     """
 
+    @keyword_only
     def __init__(
         self,
         *,
-        featuresCol: str | None = None,
-        labelCol: str | None = None,
-        preset: str | None = None,
+        featuresCol: str = "features",
+        labelCol: str = "label",
+        preset: str = "default",
         settings: dict[str, Any] | None = None,
-        **params: Any,
+        groupCol: str | None = None,
+        timeCol: str | None = None,
+        keyCol: str | None = None,
+        outsideCols: list[str] | None = None,
+        workDir: str | None = None,
+        predictionCol: str = "prediction",
+        predictedLabelCol: str = "predictedLabel",
+        probabilityCol: str = "probability",
+        rawPredictionCol: str = "rawPrediction",
+        labelIndexCol: str = "labelIndex",
+        routedCol: str = "routed",
     ) -> None:
         super().__init__()
-        self.setParams(featuresCol=featuresCol, labelCol=labelCol, preset=preset, settings=settings, **params)
+        self.setParams(**self._input_kwargs)
 
-    def _fit(self, dataset: DataFrame) -> "StackingClassificationModel":
-        settings = self.resolve_settings()
+    def _fit(self, dataset: AnyFrame) -> "StackingClassificationModel":
+        dataset, settings = self._as_spark(dataset), self.resolve_settings()
         if settings.deep.model:
             raise SettingsError(
                 "a transformer reads text, not vectors; use SentimentStack, or unset deep.model"
@@ -66,21 +96,39 @@ class StackingClassifier(
 @stored("vector_stack")
 @dataclass(frozen=True)
 class VectorStack:
+    """A fitted stack, with the layout of the vectors that it reads."""
+
     source: VectorSource
     stack: Stack
 
     def probabilities(self, table: pa.Table, outside: dict[str, pd.Series]) -> np.ndarray:
-        given = self.stack.outside_features(outside, len(table))
-        parts = [
-            self.stack.probabilities(
-                self.stack.features(views) | {name: it[rows] for name, it in given.items()}
-            )
-            for rows, views in self.source.views(table, self.source.view_names)
-        ]
+        """Return rows x classes, with NaN where a row's vector is null."""
+        given, parts = self.stack.outside_features(outside, len(table)), []
+        for rows, views in self.source.views(table, self.source.view_names):
+            features = self.stack.features(views) | {name: scores[rows] for name, scores in given.items()}
+            parts.append(self.stack.probabilities(features))
         return np.where(table["words_size"].is_null().to_numpy()[:, None], np.nan, np.concatenate(parts))
 
 
 class StackingClassificationModel(StackModel, HasFeaturesCol):
+    """A fitted `StackingClassifier`. `transform` adds the columns that `SentimentStackModel` describes.
+
+    Attributes
+    ----------
+    labels, leaderboard, summary, metaFrame
+        As in `SentimentStackModel`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from pyspark.ml.linalg import Vectors
+    >>> from stackspark import StackingClassifier
+    >>> points = pd.DataFrame({"features": [Vectors.dense([x, 100 - x]) for x in range(100)]})
+    >>> fitted = StackingClassifier(preset="fast").fit(points.assign(label=points.index >= 50))
+    >>> fitted.transform(points.iloc[[5, 95]]).predictedLabel.tolist()
+    [False, True]
+    """
+
     fitted: VectorStack
 
     def _score(self, frame: DataFrame) -> Scored:
@@ -88,8 +136,8 @@ class StackingClassificationModel(StackModel, HasFeaturesCol):
         columns = fitted.source.payload(frame, self.getFeaturesCol()).columns
         names = list(columns)
 
-        def judge(values: Sequence[pd.Series], outside: dict[str, pd.Series]) -> Prediction:
-            found = fitted.probabilities(pa.table([pa.array(it) for it in values], names), outside)
-            return Prediction(found, np.zeros(len(found), bool))
+        def predict(batch: Sequence[pd.Series], outside: dict[str, pd.Series]) -> Prediction:
+            probabilities = fitted.probabilities(pa.table(list(map(pa.array, batch)), names), outside)
+            return Prediction(probabilities, np.zeros(len(probabilities), bool))
 
-        return score(frame, fitted.stack, list(columns.values()), judge)
+        return Scorer(fitted.stack, False, predict, len(names)).score(frame, list(columns.values()))
