@@ -1,4 +1,8 @@
-"""Fitted objects as JSON plus arrays. Only the types marked `@stored` can come back, so no code runs."""
+"""Fitted objects as JSON plus arrays.
+
+Only the types marked `@stored` can be read back, so reading runs no code from the model. The one exception is
+a user's own pickled learner, which is refused here unless the user trusts it.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -12,6 +16,15 @@ T = TypeVar("T")
 _TYPES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 _ALIGNMENT = 64
+_PICKLE_TYPE = "pickled"
+
+
+class UnknownTypeError(Exception):
+    """No imported class has this stored name."""
+
+
+class UntrustedPickleError(Exception):
+    """The tree holds a pickle. The message names the libraries that made it."""
 
 
 def stored(name: str) -> Callable[[type[T]], type[T]]:
@@ -35,7 +48,7 @@ def _fields(item: Any) -> dict[str, Any]:
 
 
 def pack(value: object) -> tuple[Any, bytes]:
-    """A JSON tree, and the bytes of the arrays that it points to."""
+    """Take `value` apart into a JSON tree, and the bytes of the arrays that the tree points to."""
     blob = bytearray()
 
     def describe(item: Any) -> Any:
@@ -58,19 +71,27 @@ def pack(value: object) -> tuple[Any, bytes]:
     return describe(value), bytes(blob)
 
 
-def unpack(tree: Any, blob: bytes) -> Any:
-    match tree:
-        case list():
-            return [unpack(member, blob) for member in tree]
-        case {"array": {"dtype": dtype, "shape": shape, "offset": offset}}:
-            # A copy is writable, like a freshly fitted array, so kernels compile for one type only.
-            return np.frombuffer(blob, dtype, int(np.prod(shape)), offset).reshape(shape).copy()
-        case {"map": members}:
-            return {name: unpack(member, blob) for name, member in members.items()}
-        case {"type": name} if name not in _TYPES:
-            raise LookupError(name)
-        case {"type": name, "settings": values}:
-            return _TYPES[name](**values)
-        case {"type": name, "fields": fields}:
-            return _TYPES[name](**unpack({"map": fields}, blob))
-    return tree
+def unpack(tree: Any, blob: bytes, trust_pickle: bool = False) -> Any:
+    """Rebuild the value that `pack` took apart."""
+
+    def rebuild(node: Any) -> Any:
+        match node:
+            case list():
+                return [rebuild(member) for member in node]
+            case {"array": {"dtype": dtype, "shape": shape, "offset": offset}}:
+                # A copy is writable, like a freshly fitted array, so kernels compile for one type only.
+                return np.frombuffer(blob, dtype, int(np.prod(shape)), offset).reshape(shape).copy()
+            case {"map": members}:
+                return {name: rebuild(member) for name, member in dict(members).items()}
+            case {"type": name} if name == _PICKLE_TYPE and not trust_pickle:
+                versions = dict(rebuild(node["fields"]["versions"]))
+                raise UntrustedPickleError(", ".join(f"{name} {versions[name]}" for name in sorted(versions)))
+            case {"type": name} if name not in _TYPES:
+                raise UnknownTypeError(name)
+            case {"type": name, "settings": values}:
+                return _TYPES[name](**values)
+            case {"type": name, "fields": fields}:
+                return _TYPES[name](**rebuild({"map": fields}))
+        return node
+
+    return rebuild(tree)

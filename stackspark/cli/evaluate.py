@@ -4,7 +4,7 @@ from typing import Any
 
 from stackspark.cli.options import Reading
 from stackspark.cli.output import console, print_json, print_leaderboard
-from stackspark.cli.session import Needs, spark_session
+from stackspark.cli.session import Needs, needs_spark_nlp_jar, spark_session
 from stackspark.errors import OutputError
 from stackspark.evaluation import report
 from stackspark.evaluation.measure import Totals, class_column, figures, measure
@@ -12,7 +12,6 @@ from stackspark.evaluation.report.destination import choose_destination
 from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import CLASS_COUNTS
-from stackspark.spark.stages.persistence import needs_spark_nlp_jar
 from stackspark.spark.stages.sentiment_stack import SentimentStackModel
 
 

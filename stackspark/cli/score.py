@@ -7,7 +7,7 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.cli.session import Needs, spark_session
+from stackspark.cli.session import Needs, needs_spark_nlp_jar, spark_session
 from stackspark.ensemble.decision import UNSURE_LABEL
 from stackspark.errors import OutputError, SettingsError
 from stackspark.progress import log
@@ -20,7 +20,6 @@ from stackspark.spark.runtime.columns import column, decode_reviews, number_colu
 from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.runtime.shipping import for_tasks, spread_for
 from stackspark.spark.runtime.tasks import collect_results
-from stackspark.spark.stages.persistence import needs_spark_nlp_jar
 from stackspark.spark.stages.sentiment_stack import SentimentStackModel
 
 _FAMILIARITY_SAMPLE = 1_000

@@ -1,6 +1,7 @@
 """The Spark session of a command: the one that spark-submit or SPARK_REMOTE offers, or a local one."""
 
 import io
+import json
 import os
 import sys
 import tempfile
@@ -45,6 +46,11 @@ def spark_session(needs: Needs | None = None, *, check: bool = True) -> Iterator
     else:
         with _log_file() as log_file, _explaining_failures(log_file, needs.spark_nlp):
             yield start_locally(builder, needs, log_file)
+
+
+def needs_spark_nlp_jar(model: str) -> bool:
+    summaries = (stages.with_name("training.json") for stages in Path(model).glob("generation-*/stages"))
+    return any(json.loads(path.read_bytes())["settings"]["text"]["spark_nlp"] for path in summaries)
 
 
 class _SparkFailure(SetupError):

@@ -75,7 +75,7 @@ def run(
         writer.overwrite()
         try:
             page = _judge(model, dump, test_dump or None, stopwatch)
-            writer.attach(_REPORT, page)
+            writer.with_report(page)
         finally:  # hours of training are not lost to a failure in testing or reporting
             writer.save(path)
             log.info("Saved the model in %s", path)

@@ -1,15 +1,22 @@
-"""The saved form of a model: numbered generations, each complete once its manifest exists.
+"""The saved form of a model: numbered generations, each of which is complete once its manifest exists.
 
-Saving writes a new generation, the manifest last, and only then clears the old ones. So an interrupted
-save leaves the old model whole, even on an object store, which cannot rename.
+A save claims a new generation, writes the manifest last, and only then removes the older generations. So an
+interrupted save leaves the old model whole, and of two saves at once the higher generation wins whole. None
+of this needs a lock or a rename, which object stores do not have.
 """
 
 import hashlib
 import json
+import os
+import random
 import re
+import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -17,24 +24,33 @@ import pyarrow as pa
 from stackspark.errors import ModelError, OutputError, first_line
 from stackspark.serving.folders import Folder
 from stackspark.serving.migrations import migrate
-from stackspark.stored import pack, unpack
+from stackspark.stored import UnknownTypeError, UntrustedPickleError, pack, unpack
 
 FORMAT_VERSION = 2
 SPARK_METADATA = "metadata"  # where Spark ML looks for the class of a pipeline's stage
 
+# The attachments that a generation may have.
+SUMMARY = "training.json"
+META_ROWS = "meta.parquet"
+FINGERPRINTS = "fingerprints.parquet"
+REPORT = "report.html"
+STAGES = "stages"
+
 _MANIFEST, _ARRAYS = "manifest.json", "arrays.parquet"
-_GENERATION = re.compile(r"generation-(\d+)/([^/]+)")
+_NAMED_ITEMS = {_MANIFEST, _ARRAYS, SUMMARY, META_ROWS, FINGERPRINTS, REPORT, STAGES}
+# Further volumes of arrays, claims, and the empty part that Spark Connect leaves in place of a generation.
+_NUMBERED_ITEM = re.compile(r"arrays-\d+\.parquet|claim-[0-9a-f]{32}|part-\d+-.*\.txt")
+_GENERATION_ITEM = re.compile(r"generation-(\d+)/([^/]+)")
 _CHUNK_BYTES = 8 << 20
 _VOLUME_BYTES = 32 << 20  # Spark writes a file in one task, and a message to a task is limited in size
 
-Attachment: TypeAlias = (
-    str | pa.Table | Callable[[str], None]
-)  # text, a table, or what writes itself to a path
+# Text, a table, or a function that writes something to the path that it is given.
+Attachment: TypeAlias = str | pa.Table | Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Saved:
-    """The current generation of a folder."""
+    """The current generation of a folder: its `content`, and the means to read its attachments."""
 
     content: Any
     folder: Folder
@@ -50,26 +66,120 @@ class Saved:
 
 
 def check_destination(folder: Folder, overwrite: bool) -> None:
-    files = folder.files()
-    if _complete_generations(files):
-        if not overwrite:
-            raise OutputError(f"{folder.path} already holds a model; use --overwrite, or write().overwrite()")
-    elif not all(_GENERATION.match(name) for name in files):  # what an interrupted save left may go
+    """Raise OutputError unless a model may be saved in `folder`, and can be."""
+    if Path(folder.path).is_file():
         raise OutputError(f"{folder.path} exists and is not a model; choose a new or empty folder")
     folder.check_writable()
+    files = folder.files()
+    if _newest_complete(files):
+        if not overwrite:
+            raise OutputError(f"{folder.path} already holds a model; use --overwrite, or write().overwrite()")
+    elif not all(map(_GENERATION_ITEM.match, files)):  # what an interrupted save left is no obstacle
+        raise OutputError(f"{folder.path} exists and is not a model; choose a new or empty folder")
 
 
 def save(folder: Folder, content: object, attachments: Mapping[str, Attachment]) -> str:
-    """Write `content`, which is storable, with `attachments` beside it. Returns the new generation's name."""
-    old = {int(found[1]) for name in folder.files() if (found := _GENERATION.match(name))}
-    generation = _generation(max(old, default=0) + 1)
+    """Write `content`, which must be storable, with `attachments`. Return the new generation's name."""
+    number, claim = _claim_generation(folder)
+    try:
+        _write_generation(folder, _generation(number), content, attachments)
+    except Exception:
+        _yield_to_newer_save(folder, number, folder.files())  # it may have removed our files as we wrote
+        raise
+    files = folder.files()
+    _yield_to_newer_save(folder, number, files)
+    _tidy(folder, claim)
+    for older, items in _generations(files).items():
+        # A generation in which the user has put files of their own stays. It is never read again.
+        is_ours = all(item in _NAMED_ITEMS or _NUMBERED_ITEM.fullmatch(item) for item in items)
+        is_emptied = all(item.startswith("part-") for item in items)
+        if older < number and is_ours and not is_emptied:
+            _tidy(folder, _generation(older))
+    return _generation(number)
+
+
+def read(folder: Folder, trust_pickle: bool = True) -> Saved:
+    """Read the newest complete generation.
+
+    Raises ModelError if there is none, if it is damaged or too new, or if it holds a pickle and
+    `is_trusted(trust_pickle)` is false.
+    """
+    files = folder.files()
+    if not (number := _newest_complete(files)):
+        if any(_ARRAYS in items for items in _generations(files).values()):
+            raise ModelError(
+                f"the model at {folder.path} is incomplete: it has no {_MANIFEST}; save it again"
+            )
+        raise ModelError(f"there is no model at {folder.path}; give the folder that `train --model` wrote")
+    generation = _generation(number)
+    tree, blob = _read_generation(folder, generation)
+    with _naming_damage(folder, f"{generation}/{_MANIFEST}"):
+        try:
+            return Saved(unpack(tree, blob, is_trusted(trust_pickle)), folder, generation)
+        except UntrustedPickleError as error:
+            raise untrusted(folder, f"a pickled learner ({error})") from None
+        except UnknownTypeError as error:  # a Spark ML stage's types are known only once it is imported
+            raise ModelError(
+                f"the model at {folder.path} holds a {error}; load it with the class that saved it"
+            ) from None
+
+
+def is_trusted(trust_pickle: bool) -> bool:
+    """Whether the user allows code in a model, by an argument or by the environment."""
+    return trust_pickle or os.environ.get("STACKSPARK_TRUST_PICKLE") == "1"
+
+
+def untrusted(folder: Folder, code: str) -> ModelError:
+    """The error for a model that holds `code` which the user has not allowed."""
+    return ModelError(
+        f"the model at {folder.path} holds {code}, which can run any code; if you trust it, "
+        "use --trust-pickle, trust_pickle=True or STACKSPARK_TRUST_PICKLE=1"
+    )
+
+
+def _claim_generation(folder: Folder) -> tuple[int, str]:
+    """Return the number of a generation that no other save will write to, and the item that claims it.
+
+    Each save writes its claim first and looks for others afterwards, so two cannot both miss each other.
+    """
+    claim, generations = f"claim-{uuid.uuid4().hex}", _generations(folder.files())
+    for attempt in count(1):
+        # After a collision, a random step parts the rivals.
+        number = max(generations, default=0) + random.SystemRandom().randint(1, attempt)
+        item = f"{_generation(number)}/{claim}"
+        try:
+            folder.write_text(item, "A save is writing this generation.")
+        except Exception:
+            _yield_to_newer_save(folder, number, folder.files())
+            raise
+        generations = _generations(folder.files())
+        if generations.get(number) == {claim}:
+            break
+        _tidy(folder, item)
+    return number, item
+
+
+def _yield_to_newer_save(folder: Folder, number: int, files: list[str]) -> None:
+    if _newest_complete(files) > number:
+        _tidy(folder, _generation(number))
+        raise OutputError(f"another model was saved in {folder.path} at the same time; choose another folder")
+
+
+def _tidy(folder: Folder, name: str) -> None:
+    """Remove what is no longer needed. Another save may be at it too, and whatever stays is harmless."""
+    with suppress(Exception):  # Arrow, Py4J and Spark Connect share no narrower base
+        folder.clear(name)
+
+
+def _write_generation(
+    folder: Folder, generation: str, content: object, attachments: Mapping[str, Attachment]
+) -> None:
     tree, blob = pack(content)
     volumes = _cut(memoryview(blob), _VOLUME_BYTES)
     for number, volume in enumerate(volumes):
         chunks = pa.array(_cut(volume, _CHUNK_BYTES), pa.binary())
-        folder.write_table(
-            f"{generation}/{_volume(number)}", pa.table({"chunk": range(len(chunks)), "bytes": chunks})
-        )
+        table = pa.table({"chunk": range(len(chunks)), "bytes": chunks})
+        folder.write_table(f"{generation}/{_volume(number)}", table)
     for name, item in attachments.items():
         if isinstance(item, str):
             folder.write_text(f"{generation}/{name}", item)
@@ -84,20 +194,10 @@ def save(folder: Folder, content: object, attachments: Mapping[str, Attachment])
         "content": tree,
     }
     folder.write_text(f"{generation}/{_MANIFEST}", json.dumps(manifest))
-    for number in _with_content(folder.files()) & old:
-        folder.clear(_generation(number))
-    return generation
 
 
-def read(folder: Folder) -> Saved:
-    files = folder.files()
-    if not _complete_generations(files):
-        if _with_content(files):
-            raise ModelError(
-                f"the model at {folder.path} is incomplete: it has no {_MANIFEST}; save it again"
-            )
-        raise ModelError(f"there is no model at {folder.path}; give the folder that `train --model` wrote")
-    generation = _generation(max(_complete_generations(files)))
+def _read_generation(folder: Folder, generation: str) -> tuple[Any, bytes]:
+    """Return what `pack` gave, checked against its checksums and brought up to the present format."""
     with _naming_damage(folder, f"{generation}/{_MANIFEST}") as item:
         manifest = json.loads(folder.read_text(item))
         if manifest["format"] > FORMAT_VERSION:
@@ -115,12 +215,7 @@ def read(folder: Folder) -> Saved:
         with _naming_damage(folder, f"{generation}/{name}"):
             if checksum != expected.get(name):
                 raise ValueError("its checksum does not match")
-    try:
-        return Saved(unpack(migrate(tree, manifest["format"]), blob), folder, generation)
-    except LookupError as error:  # the types of the Spark ML stages are known only once those are imported
-        raise ModelError(
-            f"the model at {folder.path} holds a {error}; load it with the class that saved it"
-        ) from None
+    return migrate(tree, manifest["format"]), blob
 
 
 @contextmanager
@@ -152,14 +247,14 @@ def _generation(number: int) -> str:
     return f"generation-{number}"
 
 
-def _holding(files: list[str], *items: str) -> set[int]:
-    return {int(found[1]) for name in files if (found := _GENERATION.match(name)) and found[2] in items}
+def _generations(files: list[str]) -> dict[int, set[str]]:
+    """The names of the items in each generation, by its number."""
+    items = defaultdict(set)
+    for found in filter(None, map(_GENERATION_ITEM.match, files)):
+        items[int(found[1])].add(found[2])
+    return dict(items)
 
 
-def _complete_generations(files: list[str]) -> set[int]:
-    return _holding(files, _MANIFEST)
-
-
-def _with_content(files: list[str]) -> set[int]:
-    """Spark cannot delete a folder, so one that it cleared still holds an empty part file."""
-    return _holding(files, _MANIFEST, _ARRAYS)
+def _newest_complete(files: list[str]) -> int:
+    """The number of the newest generation that has a manifest, or 0."""
+    return max((number for number, items in _generations(files).items() if _MANIFEST in items), default=0)

@@ -1,11 +1,12 @@
 import csv
 import json
+from contextlib import suppress
 
 import pytest
 
-from stackspark.errors import OutputError
+from stackspark.errors import InputError, OutputError
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.output import check_output, score_columns, write_scores
+from stackspark.reviews.output import check_output, check_side_output, write_scores
 from stackspark.reviews.stream import open_stream
 
 AWKWARD = ' He said "no",\r\nC:\\ '
@@ -15,6 +16,12 @@ AWKWARD = ' He said "no",\r\nC:\\ '
 def scored(spark):
     rows = [(AWKWARD, [1], -0.5), ("=1+1", None, None), (" @x", [], 1.0), ("-1", [], 1.0), (None, [], 1.0)]
     return spark.createDataFrame(rows, "`a.text` string, `=votes` array<int>, score double").coalesce(1)
+
+
+@pytest.fixture
+def scores(spark):
+    answers = ["'good' prediction", "0.9d confidence", "0.1d probability_bad", "0.9d probability_good"]
+    return spark.range(0, 3, 1, 1).selectExpr("id", *answers)
 
 
 def test_csv_is_standard_and_holds_no_formula(scored, tmp_path):
@@ -32,25 +39,77 @@ def test_json_lines_keep_null_columns(scored, tmp_path):
     assert json.loads(lines[1]) == {"a.text": "=1+1", "=votes": None, "score": None}
 
 
-def test_a_table_is_written_and_then_protected(spark, scored):
+def refuse():
+    raise InputError("too many malformed records")
+
+
+def test_a_table_is_written_and_then_protected(spark, scores):
     check_output(spark, "scores", [], format="table", overwrite=False)
-    write_scores(scored, "scores", format="table", overwrite=False)
-    assert spark.table("scores").collect() == scored.collect()
-    with pytest.raises(OutputError, match="--overwrite"):
+    write_scores(scores, "scores", format="table", overwrite=False)
+    with pytest.raises(OutputError, match="add --overwrite"):
         check_output(spark, "scores", [], format="table", overwrite=False)
     with pytest.raises(OutputError, match="holds the input"):
         check_output(spark, "default.scores", ["SCORES"], format="table", overwrite=True)
+    check_output(spark, "default.scores", [], format="table", overwrite=True)
+    with pytest.raises(InputError):
+        write_scores(scores.limit(1), "scores", format="table", overwrite=True, check=refuse)
+    assert spark.table("scores").collect() == scores.collect()
+    write_scores(scores.limit(1), "default.scores", format="table", overwrite=True)
+    assert spark.table("scores").collect() == scores.take(1)
+    assert [table.name for table in spark.catalog.listTables(pattern="scores*")] == ["scores"]
     spark.sql("drop table scores")
 
 
-def test_earlier_output_is_replaced_only_on_request(spark, scored, tmp_path):
+def test_a_table_of_other_data_is_never_replaced(spark):
+    spark.sql("create table customers (name string, prediction string) using parquet")
+    with pytest.raises(OutputError, match="only a table of scores"):
+        check_output(spark, "customers", [], format="table", overwrite=True)
+    spark.sql("drop table customers")
+
+
+def test_earlier_output_is_replaced_only_on_request_and_only_by_whole_scores(spark, scores, tmp_path):
     output = str(tmp_path / "out")
-    write_scores(scored, output, format="parquet", overwrite=False)
+    write_scores(scores, output, format="parquet", overwrite=False)
     with pytest.raises(OutputError, match="add --overwrite"):
         check_output(spark, output, [], format="parquet", overwrite=False)
     check_output(spark, output + "/", [], format="parquet", overwrite=True)
-    write_scores(scored.limit(1), output, format="parquet", overwrite=True)
-    assert spark.read.parquet(output).collect() == scored.take(1)
+    before = sorted((tmp_path / "out").iterdir())
+    with pytest.raises(Exception, match="lost"):
+        write_scores(scores.selectExpr("string(raise_error('lost'))"), output, format="csv", overwrite=True)
+    with pytest.raises(InputError):
+        write_scores(scores, output, format="parquet", overwrite=True, check=refuse)
+    assert sorted((tmp_path / "out").iterdir()) == before
+    write_scores(scores.limit(1), output, format="parquet", overwrite=True)
+    assert spark.read.parquet(output).collect() == scores.take(1)
+    assert (tmp_path / "out/_SUCCESS").exists()
+
+
+@pytest.mark.parametrize("kind", ["parquet", "json", "csv"])
+def test_parts_that_spark_wrote_are_replaced_only_if_they_hold_scores(spark, scores, tmp_path, kind):
+    scores.write.save(str(tmp_path / "scores"), kind, header=True)
+    check_output(spark, str(tmp_path / "scores"), [], format="csv", overwrite=True)
+    scores.drop("confidence").write.save(str(tmp_path / "other"), kind, header=True)
+    with pytest.raises(OutputError, match="other files"):
+        check_output(spark, str(tmp_path / "other"), [], format="csv", overwrite=True)
+
+
+def test_files_beside_an_earlier_output_are_never_deleted(spark, scores, tmp_path):
+    output = str(tmp_path)
+    write_scores(scores, output, format="parquet", overwrite=False)
+    with pytest.raises(OutputError, match="--malformed-output"):
+        check_side_output(spark, output, [])
+    backup = tmp_path / f"{next(tmp_path.glob('part-*')).name}.bak"
+    for mine in (tmp_path / "thesis.tex", backup):
+        mine.write_text("years of work")
+        with pytest.raises(OutputError, match=mine.name):
+            check_output(spark, output, [], format="csv", overwrite=True)
+        mine.unlink()
+    with pytest.raises(OutputError, match="late"):  # it arrives while the job runs
+        write_scores(scores, output, format="csv", overwrite=True, check=(tmp_path / "late").touch)
+    (tmp_path / "late").rename(tmp_path / ".notes")
+    with suppress(OutputError):  # Spark Connect refuses, since it cannot delete one file
+        write_scores(scores, output, format="csv", overwrite=True)
+    assert (tmp_path / ".notes").exists()
 
 
 @pytest.mark.parametrize("output", ["in", "in/part-0.csv", ".", "in/scores", "link", "in/../in/"])
@@ -61,10 +120,15 @@ def test_output_never_touches_an_input(spark, save, tmp_path, output):
         check_output(spark, f"{tmp_path}/{output}", [f"file://{tmp_path}/in"], format="csv", overwrite=True)
 
 
-def test_a_folder_of_other_files_is_never_replaced(spark, save, tmp_path):
-    save("thesis.tex", "years of work")
-    with pytest.raises(OutputError, match=r"thesis\.tex"):
-        check_output(spark, str(tmp_path), [], format="csv", overwrite=True)
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [("app", "other files"), ("app/bin/app", "is a file"), ("app/bin/app/scores", "cannot be written")],
+)
+def test_a_users_folder_or_file_is_never_replaced(spark, tmp_path, output, message):
+    (tmp_path / "app/bin").mkdir(parents=True)
+    (tmp_path / "app/bin/app").write_text("years of work")
+    with pytest.raises(OutputError, match=message):
+        check_output(spark, str(tmp_path / output), [], format="csv", overwrite=True)
 
 
 def test_a_failed_write_leaves_no_output(spark, tmp_path):
@@ -78,12 +142,6 @@ def test_a_killed_job_adds_no_rows_to_the_next(scored, save, tmp_path):
     save("_temporary/0/task_202001010000_0001_m_000000/part-0.json", "{}\n")
     write_scores(scored, str(tmp_path), format="jsonl", overwrite=False)
     assert len(list(tmp_path.glob("part-*"))) == 1
-
-
-def test_added_columns_overwrite_nothing():
-    names = score_columns(["Prediction", "prediction_2", "PROBABILITY_1"], [0, 1])
-    assert (names.prediction, names.confidence) == ("prediction_3", "confidence")
-    assert names.probabilities == ["probability_0", "probability_1_2"]
 
 
 @pytest.mark.parametrize(

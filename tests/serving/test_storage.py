@@ -1,7 +1,9 @@
 import json
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -10,8 +12,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from stackspark.errors import ModelError, OutputError
+from stackspark.learners.custom import Pickled
 from stackspark.serving import storage
-from stackspark.serving.folders import ArrowFolder
+from stackspark.serving.folders import ArrowFolder, Location
+from stackspark.spark.runtime.file_systems import SparkFolder, open_folder
 
 ARRAYS = arrays(
     st.sampled_from([np.float32, np.float64, np.uint64, np.int16, np.bool_]), array_shapes(min_side=0)
@@ -27,7 +31,7 @@ MODEL = {"weights": np.arange(200.0), "labels": ["bad", "good"], "sharpness": 1.
 @pytest.fixture
 def folder(tmp_path):
     folder = ArrowFolder(tmp_path / "model")
-    storage.save(folder, MODEL, {"notes.json": "{}"})
+    storage.save(folder, MODEL, {storage.SUMMARY: "{}"})
     return folder
 
 
@@ -106,13 +110,13 @@ def test_an_overwrite_that_is_interrupted_at_any_step_leaves_a_whole_model(folde
     seen = []
     for changes in count():
         try:
-            storage.save(CutShort(folder.path, changes), {**MODEL, "sharpness": 2}, {"notes.json": "{}"})
+            storage.save(CutShort(folder.path, changes), {**MODEL, "sharpness": 2}, {storage.SUMMARY: "{}"})
             break
         except KeyboardInterrupt:
             seen.append(storage.read(folder).content["sharpness"])
-    assert seen[:3] == [1.25] * 3
-    assert set(seen[3:]) == {2}
-    assert len(list(Path(folder.path).iterdir())) == 1
+    assert seen[:4] == [1.25] * 4
+    assert set(seen[4:]) == {2}
+    assert len({name.partition("/")[0] for name in folder.files()}) == 1
 
 
 def test_only_a_model_is_ever_overwritten(folder, tmp_path):
@@ -123,3 +127,83 @@ def test_only_a_model_is_ever_overwritten(folder, tmp_path):
     for path in (tmp_path, tmp_path / "thesis.txt"):
         with pytest.raises(OutputError, match="is not a model"):
             storage.check_destination(ArrowFolder(path), overwrite=True)
+
+
+def test_a_generation_that_holds_a_users_file_is_not_removed(folder):
+    notes = Path(folder.path, "generation-1", "my notes.txt")
+    notes.write_text("precious")
+    storage.save(folder, "newer", {})
+    assert (storage.read(folder).content, notes.read_text()) == ("newer", "precious")
+
+
+def race(folder, savers):
+    """Save from several threads at once, and check that what is left is one saver's, whole."""
+    start = Barrier(savers)
+
+    def save(saver):
+        start.wait()
+        try:
+            storage.save(folder, np.full(50_000, saver), {storage.SUMMARY: str(saver)})
+        except OutputError as error:
+            assert "at the same time" in str(error)
+            return None
+        return saver
+
+    with ThreadPoolExecutor(savers) as threads:
+        succeeded = list(threads.map(save, range(savers)))
+    saved = storage.read(folder)
+    assert set(saved.content) == {saved.read_json(storage.SUMMARY)} <= set(succeeded)
+
+
+def test_of_several_saves_at_once_one_wins_whole(tmp_path):
+    for attempt in range(40):
+        race(ArrowFolder(tmp_path / str(attempt // 2)), 3)
+
+
+@pytest.mark.slow
+def test_of_two_saves_at_once_through_spark_one_wins_whole(spark, tmp_path):
+    for _ in range(3):
+        race(SparkFolder(spark, f"file://{tmp_path}"), 2)
+
+
+def test_a_pickle_is_refused_wherever_it_sits(tmp_path, monkeypatch):
+    folder = ArrowFolder(tmp_path)
+    storage.save(folder, {"anywhere": [[Pickled(np.zeros(3, np.uint8), {"numpy": "2.0"})]]}, {})
+    with pytest.raises(ModelError, match=r"pickled learner \(numpy 2.0\).*--trust-pickle"):
+        storage.read(folder, False)
+    assert storage.read(folder, trust_pickle=True).content["anywhere"][0][0].versions == {"numpy": "2.0"}
+    monkeypatch.setenv("STACKSPARK_TRUST_PICKLE", "1")
+    assert storage.read(folder, False).content
+
+
+@pytest.mark.parametrize(
+    ("text", "parts"),
+    [
+        ("dbfs:/models/x/", ("dbfs", "", "/models/x")),
+        ("hdfs:/x", ("hdfs", "", "/x")),
+        ("S3A://bucket/a b", ("s3a", "bucket", "/a b")),
+        ("file:/a b", ("file", "", "/a b")),
+        ("file://localhost/a%20b", ("file", "", "/a b")),
+        ("C:/models", ("", "", "C:/models")),
+        ("run:1/a%20b", ("", "", "run:1/a%20b")),
+    ],
+)
+def test_a_uri_is_split_as_hadoop_splits_it(text, parts):
+    assert Location.parse(text) == parts == Location.parse(str(Location.parse(text)))
+
+
+def test_a_file_uri_with_a_space_names_one_folder_with_and_without_spark(spark, tmp_path):
+    storage.save(open_folder(spark, f"file:{tmp_path}/my model"), "saved", {})
+    for path in (f"file://{tmp_path}/my model", (tmp_path / "my model").as_uri(), tmp_path / "my model"):
+        assert storage.read(ArrowFolder(path)).content == "saved"
+
+
+def test_a_uri_that_cannot_be_written_is_refused_and_is_never_a_local_folder(spark, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    for path in ("dbfs:/models/x", "hdfs:/x", f"file://{tmp_path}/file/model"):
+        with pytest.raises(OutputError, match="cannot be written"):
+            storage.check_destination(open_folder(spark, path), overwrite=True)
+    with pytest.raises(ValueError, match="cannot be opened without Spark"):
+        ArrowFolder("dbfs:/models/x")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
