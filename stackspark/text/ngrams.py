@@ -1,6 +1,6 @@
-"""Name every word or character n-gram by a key: a hash of KEY_BITS bits, at the top of a 64-bit word.
+"""Give every word or character n-gram a key, which is a hash in the top KEY_BITS bits of a uint64.
 
-The spare low bits let one word hold a key together with a row, a count or a column.
+The spare low bits let one number hold a key together with a row, a count or a column.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.kernels import kernel
-from stackspark.text.tokens import MULTIPLIER, Tokens, extend_hash
+from stackspark.text.tokens import MULTIPLIER, extend_hash
 
 KEY_BITS = 40
 LOW_BITS = np.uint64(64 - KEY_BITS)
@@ -19,7 +19,10 @@ NO_KEY = np.uint64(0)
 
 
 class Grams(NamedTuple):
-    """For each position of each review in turn, one key per n-gram size; NO_KEY where it runs off the end."""
+    """The n-grams of a batch. `offsets` bounds each review's keys.
+
+    Each position in a review has one key for each n-gram size, or NO_KEY where the review ends too soon.
+    """
 
     keys: NDArray[np.uint64]
     offsets: NDArray[np.int64]
@@ -46,20 +49,3 @@ def _keys(items: NDArray, offsets: NDArray, shortest: int, longest: int) -> NDAr
                 for at in range(len(last_items)):
                     out[at] = states[at] * MULTIPLIER & KEY_MASK
     return keys.ravel()
-
-
-@kernel
-def sequence_hashes(tokens: Tokens) -> NDArray[np.int64]:
-    """One hash of each review's tokens, or of its visible characters if it has no token."""
-    offsets = tokens.offsets
-    result = np.empty(len(offsets) - 1, np.int64)
-    for row in range(len(result)):
-        state = MULTIPLIER
-        for token in tokens.hashes[offsets[row] : offsets[row + 1]]:
-            state = extend_hash(state, token)
-        if offsets[row] == offsets[row + 1]:
-            for point in tokens.text[tokens.text_offsets[row] : tokens.text_offsets[row + 1]]:
-                if point > ord(" "):
-                    state = extend_hash(state, point)
-        result[row] = state
-    return result

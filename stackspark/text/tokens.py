@@ -1,22 +1,34 @@
-"""Split a batch of reviews into hashed tokens."""
+"""Split a batch of reviews into tokens, each of which is known by a 64-bit hash."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from stackspark.kernels import kernel
-from stackspark.text.characters import ALONE, APOSTROPHE, LETTER, MARK, SEPARATOR, code_points
+from stackspark.text.cleaning import Cleaner
+
+# The kinds of character. One that is ALONE is a token by itself.
+SEPARATOR, LETTER, APOSTROPHE, MARK, ALONE = range(5)
 
 # Saved vocabularies hold these hashes, so the constants are part of the model format.
 _SEED = np.uint64(0xCBF29CE484222325)
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
+_LAST_ASSIGNED_PLANE_END = 0x40000
+_UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+
 
 class Tokens(NamedTuple):
-    """Review `r` is `text[text_offsets[r]:text_offsets[r + 1]]`, and `offsets` bounds its tokens."""
+    """The tokens of a batch of reviews.
+
+    Review `r` has the code points `text[text_offsets[r]:text_offsets[r + 1]]`, and the tokens from
+    `offsets[r]` to `offsets[r + 1]`. Token `t` is `text[starts[t]:ends[t]]`.
+    """
 
     text: NDArray[np.uint32]
     text_offsets: NDArray[np.int64]
@@ -26,14 +38,43 @@ class Tokens(NamedTuple):
     offsets: NDArray[np.int64]
 
 
-def split(texts: Sequence[str], kinds: NDArray[np.uint8]) -> Tokens:
-    """Tokenise cleaned texts."""
-    text, text_offsets = code_points("".join(texts)), _offsets(map(len, texts))
+@cache
+def character_kinds(digits: bool, punctuation: str) -> NDArray[np.uint8]:
+    """The kind of every code point. Emoji, and characters of scripts with no spaces, stand alone."""
+    rules = [  # a later rule wins
+        (r"[\p{L}\p{N}]+" if digits else r"\p{L}+", LETTER),
+        (rf"[{_UNSPACED_SCRIPTS}\p{{Extended_Pictographic}}\u2606]+", ALONE),
+        (r"[\p{M}\u00ad\u200c\u200d]+", MARK),
+        (r"[\ufe00-\ufe0f]+", SEPARATOR),  # these only choose how an emoji is drawn
+        (r"['`]", APOSTROPHE),
+    ]
+    characters = spell(np.arange(_LAST_ASSIGNED_PLANE_END, dtype=np.uint32))
+    kinds = np.full(0x110000, SEPARATOR, np.uint8)
+    for pattern, kind in rules:
+        for run in regex.finditer(pattern, characters):
+            kinds[run.start() : run.end()] = kind
+    kinds[code_points(punctuation)] = ALONE
+    return kinds
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    """Return the characters of `text` as numbers."""
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def spell(points: NDArray[np.uint32]) -> str:
+    """Undo `code_points`."""
+    return points.tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def split(texts: Sequence[str], cleaner: Cleaner, kinds: NDArray[np.uint8]) -> Tokens:
+    """Clean and tokenise `texts`. `kinds` is from `character_kinds`."""
+    text, text_offsets = _cleaned(texts, cleaner)
     return Tokens(text, text_offsets, *_split(text, text_offsets, kinds))
 
 
 def adopt(reviews: Sequence[Sequence[str]]) -> Tokens:
-    """Take tokens that something else made, as they are. The text is those tokens, spaced."""
+    """Take tokens that something else made, as they are. The text is those tokens, with spaces between."""
     words = [word for review in reviews for word in review]
     text = code_points(" ".join([*words, ""]))
     bounds = _offsets(len(word) + 1 for word in words)
@@ -41,8 +82,46 @@ def adopt(reviews: Sequence[Sequence[str]]) -> Tokens:
     return Tokens(text, bounds[offsets], _hash_spans(text, starts, ends), starts, ends, offsets)
 
 
+def hash_reviews(texts: Sequence[str], cleaner: Cleaner) -> NDArray[np.int64]:
+    """Hash each text's letters, digits and emoji. If it has none, hash its other visible characters."""
+    return _hash_reviews(*_cleaned(texts, cleaner), character_kinds(True, ""))
+
+
+def _cleaned(texts: Sequence[str], cleaner: Cleaner) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """Return the code points of the cleaned texts, end to end, and the offset of each text."""
+    cleaned = list(map(cleaner.clean, texts))
+    return code_points("".join(cleaned)), _offsets(map(len, cleaned))
+
+
 def _offsets(lengths: Iterable[int]) -> NDArray[np.int64]:
     return np.fromiter(accumulate(lengths, initial=0), np.int64)
+
+
+@kernel
+def _hash_reviews(text: NDArray, text_offsets: NDArray, kinds: NDArray) -> NDArray[np.int64]:
+    # A hash is the sum of a scrambled number for each character and its position. No step then waits
+    # for the one before, as it would in a chain of `extend_hash`.
+    hashes = np.empty(len(text_offsets) - 1, np.int64)
+    for row in range(len(hashes)):
+        review = text[text_offsets[row] : text_offsets[row + 1]]
+        total, position = _SEED, np.uint64(0)
+        for point in review:
+            counts = np.uint64((kinds[point] != SEPARATOR) & (kinds[point] != APOSTROPHE))
+            position += counts
+            total += _scramble(position << np.uint64(32) | np.uint64(point)) * counts
+        if position == 0:
+            for point in review:
+                if point > ord(" "):
+                    total = extend_hash(total, point)
+        hashes[row] = total
+    return hashes
+
+
+@kernel
+def _scramble(value: np.uint64) -> np.uint64:
+    value *= MULTIPLIER
+    value = (value ^ value >> np.uint64(32)) * MULTIPLIER
+    return value ^ value >> np.uint64(29)
 
 
 @kernel
@@ -68,8 +147,8 @@ def _split(text: NDArray, text_offsets: NDArray, kinds: NDArray) -> tuple[NDArra
     starts, ends = np.empty(len(text) + 1, np.int64), np.empty(len(text) + 1, np.int64)
     offsets = np.zeros(len(text_offsets), np.int64)
     count, state, start = np.uint64(0), _SEED, 0
-    # Every step writes the open token, and only a token's end moves on. That leaves no branch on
-    # word length, which the processor would mispredict at every word.
+    # Every step writes the unfinished token, and `count` advances only at a token's end. This avoids
+    # a branch that the processor would mispredict at every word.
     for row in range(len(text_offsets) - 1):
         first, last = text_offsets[row], text_offsets[row + 1]
         previous = SEPARATOR

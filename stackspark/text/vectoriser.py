@@ -13,10 +13,9 @@ from stackspark.settings.text import TermSettings, TextSettings
 from stackspark.sparse import SparseRows, count_columns
 from stackspark.stored import stored
 from stackspark.text import counting
-from stackspark.text.characters import character_kinds
 from stackspark.text.cleaning import Cleaner
-from stackspark.text.ngrams import KEY_MASK, Grams, ngrams, sequence_hashes
-from stackspark.text.tokens import Tokens, adopt, split
+from stackspark.text.ngrams import KEY_MASK, Grams, ngrams
+from stackspark.text.tokens import Tokens, adopt, character_kinds, hash_reviews, split
 from stackspark.text.vocabulary import CountedTerms, Vocabulary
 from stackspark.text.words import reduce_words
 
@@ -35,11 +34,14 @@ class OrderedTerms(NamedTuple):
 
 
 class Views(NamedTuple):
+    """What learners read of a batch: n-gram counts under "words" and "chars", and the words in order."""
+
     counts: dict[str, SparseRows]
     order: OrderedTerms | None = None
 
 
 def is_blank(reviews: Sequence[Any]) -> NDArray[np.bool_]:
+    """Which reviews have no tokens, or no text but white space."""
     blank = (not len(review) or (isinstance(review, str) and review.isspace()) for review in reviews)
     return np.fromiter(blank, bool, len(reviews))
 
@@ -73,15 +75,14 @@ def fingerprints(reviews: Sequence[Any]) -> NDArray[np.int64]:
 
     Emoticons count as words. So does the punctuation of a review that has nothing else.
     """
-    cleaner, kinds = Cleaner(emoticons=True, case_rules="any"), character_kinds(True, "")
-    hashes = [sequence_hashes(_tokenise(reviews[chunk], cleaner, kinds)) for chunk in chunks(reviews)]
-    return np.concatenate(hashes)
+    if not _are_texts(reviews):
+        reviews = [" ".join(tokens) for tokens in reviews]
+    cleaner = Cleaner(emoticons=True, case_rules="any")
+    return np.concatenate([hash_reviews(reviews[chunk], cleaner) for chunk in chunks(reviews)])
 
 
-def _tokenise(reviews: Any, cleaner: Cleaner, kinds: NDArray[np.uint8]) -> Tokens:
-    if len(reviews) and not isinstance(reviews[0], str):
-        return adopt([list(map(cleaner.fold_case, tokens)) for tokens in reviews])
-    return split(list(map(cleaner.clean, reviews)), kinds)
+def _are_texts(reviews: Sequence[Any]) -> bool:
+    return not len(reviews) or isinstance(reviews[0], str)
 
 
 @stored("tokeniser")
@@ -110,19 +111,24 @@ class Tokeniser:
         case_rules = "turkish" if settings.language == "turkish" else "any"
         return Cleaner(settings.lowercase, bool(settings.punctuation), case_rules)
 
-    def tokens(self, reviews: Reviews) -> Tokens:
-        settings = self.settings
-        tokens = _tokenise(reviews, self.cleaner, character_kinds(settings.digits, settings.punctuation))
+    def tokens(self, reviews: Sequence[Any]) -> Tokens:
+        """Tokenise texts. Reviews that are already lists of tokens are not cleaned or split again."""
+        settings, cleaner = self.settings, self.cleaner
+        if _are_texts(reviews):
+            tokens = split(reviews, cleaner, character_kinds(settings.digits, settings.punctuation))
+        else:
+            tokens = adopt([list(map(cleaner.fold_case, words)) for words in reviews])
         return reduce_words(tokens, settings, self._stop_set)
 
     def grams(self, tokens: Tokens, view: str) -> Grams:
+        """Return the n-grams of the view "words" or "chars"."""
         sizes = self.settings.terms(view).ngrams
         if view == "chars":
             return ngrams(tokens.text, tokens.text_offsets, sizes)
         return ngrams(tokens.hashes, tokens.offsets, sizes)
 
     def document_frequencies(self, reviews: Reviews, views: Sequence[str]) -> dict[str, counting.Frequencies]:
-        """How many of `reviews` hold each n-gram."""
+        """For each view, count how many of `reviews` hold each n-gram."""
         parts: dict[str, list[counting.Frequencies]] = {view: [] for view in views}
         for chunk in chunks(reviews):
             tokens = self.tokens(reviews[chunk])
@@ -135,23 +141,28 @@ class Tokeniser:
         return frozenset(word.casefold() for word in self.stop_words)
 
 
-def common_terms(tally: counting.Frequencies, settings: TermSettings, reviews: int) -> counting.Frequencies:
-    """The part of a tally over `reviews` reviews that earns a column."""
+def common_terms(
+    frequencies: counting.Frequencies, settings: TermSettings, reviews: int
+) -> counting.Frequencies:
+    """Keep the terms that are common enough, among that many `reviews`, to be given a column."""
     # As in R's tm, a term stays if it is in strictly more than reviews * (1 - sparsity) of them.
     at_least = max(settings.min_reviews, int(reviews * (1 - settings.sparsity)) + 1)
-    return counting.most_common(tally, at_least, settings.max_terms)
+    return counting.most_common(frequencies, at_least, settings.term_limit(reviews))
 
 
 def counted_terms(
-    tally: counting.Frequencies,
+    frequencies: counting.Frequencies,
     settings: TermSettings,
     reviews: int,
     view: str,
     occurrences: int | None = None,
 ) -> CountedTerms:
-    """Give the total of `occurrences` where the tally has already lost its rare terms."""
-    common = common_terms(tally, settings, reviews)
-    keys, coverage = common & KEY_MASK, counting.total(common) / max(occurrences or counting.total(tally), 1)
+    """Make a vocabulary. If rare terms were already dropped, `occurrences` is the total before that."""
+    common = common_terms(frequencies, settings, reviews)
+    keys, coverage = (
+        common & KEY_MASK,
+        counting.total(common) / max(occurrences or counting.total(frequencies), 1),
+    )
     if view == "words" and not len(keys):
         raise InputError(
             f"no word is common enough in these {reviews:,} reviews to learn from; check the text column, "
@@ -164,10 +175,13 @@ def counted_terms(
 @stored("vectoriser")
 @dataclass(frozen=True)
 class Vectoriser:
+    """A tokeniser, and a vocabulary for each view."""
+
     tokeniser: Tokeniser
     vocabularies: dict[str, Vocabulary]
 
     def views(self, reviews: Reviews) -> Views:
+        """Vectorise one of `chunks`."""
         return self.views_of(self.tokeniser.tokens(reviews))
 
     def familiarity(self, reviews: Reviews) -> float:
@@ -176,13 +190,14 @@ class Vectoriser:
         Hashing knows every n-gram, and so gives 1.
         """
         vocabulary = self.vocabularies.get("words")
-        tally = self.tokeniser.document_frequencies(reviews, ["words"])["words"]
-        if not (isinstance(vocabulary, CountedTerms) and len(tally)):
+        frequencies = self.tokeniser.document_frequencies(reviews, ["words"])["words"]
+        if not (isinstance(vocabulary, CountedTerms) and len(frequencies)):
             return 1.0
-        known = tally[vocabulary.columns(tally & KEY_MASK) >= 0]
-        return counting.total(known) / counting.total(tally) / vocabulary.coverage
+        known = frequencies[vocabulary.columns(frequencies & KEY_MASK) >= 0]
+        return counting.total(known) / counting.total(frequencies) / vocabulary.coverage
 
     def views_of(self, tokens: Tokens) -> Views:
+        """Vectorise reviews that this tokeniser has already read."""
         counts, order = {}, None
         for view, vocabulary in self.vocabularies.items():
             grams = self.tokeniser.grams(tokens, view)

@@ -22,7 +22,7 @@ _BLOCK = 1024  # keys whose look-up stays in the nearest cache
 @stored("hashed_terms")
 @dataclass(frozen=True)
 class HashedTerms:
-    """Every n-gram has a column, which it may share."""
+    """The hashing trick: every n-gram has a column, which it may share with others."""
 
     width: int
 
@@ -50,7 +50,7 @@ class CountedTerms:
         return _look_up(*self._index, keys)
 
     def only(self, columns: NDArray[np.bool_]) -> "CountedTerms":
-        """With the terms of all other columns forgotten. A smaller table is quicker to search."""
+        """Forget the terms of all other columns, because a smaller table is quicker to search."""
         return replace(self, keys=np.where(columns, self.keys, NO_KEY))
 
     @cached_property
@@ -68,11 +68,11 @@ class CountedTerms:
 Vocabulary = HashedTerms | CountedTerms
 
 
-# Perfect hashing: each bucket of keys has a salt that sends them all to slots of their own. So a look-up
-# reads one slot and has no branch, and many can be in flight.
+# The index is a perfect hash table: each bucket of keys has a salt that sends them all to slots of their
+# own. A look-up therefore reads one slot and has no branch, so the processor can overlap many of them.
 @kernel
 def _scaled(hashes: Any, size: int) -> Any:
-    """A place below `size` for a hash, or for an array of them, in the hashes' own order."""
+    """Map a hash, or an array of them, to a number below `size`. A larger hash never comes earlier."""
     return (hashes >> _HALF) * np.uint64(size) >> _HALF
 
 

@@ -1,3 +1,4 @@
+import itertools
 import unicodedata
 
 import pyarrow as pa
@@ -7,11 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stackspark.settings import load_settings
-from stackspark.text.characters import spell
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
-from stackspark.text.languages import choose_stop_words
-from stackspark.text.tokens import adopt
+from stackspark.text.tokens import adopt, spell
 from stackspark.text.vectoriser import Tokeniser, decode_reviews, fingerprints
+from stackspark.text.words import choose_stop_words
 
 
 def tokeniser(dropped=(), **text):
@@ -120,6 +120,12 @@ def test_a_token_is_traced_to_what_the_user_wrote(noise, language):
     tokens = using.tokens([text])
     places = using.cleaner.original_places(text, tokens.starts[-2:], tokens.ends[-2:])
     assert [text[start:end] for start, end in places] == ["İyi", ":-("]
+
+
+def test_reordered_letters_are_not_copies():
+    texts = ["".join(letters) for letters in itertools.product("abcdefgh", repeat=6)]
+    assert len(set(fingerprints(texts).tolist())) == len(texts)
+    assert fingerprints([["Not", "good"]]) == fingerprints(["not good."])
 
 
 def test_columns_from_spark_are_decoded():

@@ -18,7 +18,7 @@ REVIEWS = st.lists(st.lists(st.sampled_from(["a", "b", "c", "dd"]), max_size=8).
 
 
 def fitted(texts, view="words", **terms):
-    tokeniser = Tokeniser(load_settings("default", {f"text.{view}": {"min_reviews": 1, **terms}}).text)
+    tokeniser = Tokeniser.latest(load_settings("default", {f"text.{view}": {"min_reviews": 1, **terms}}).text)
     tally = tokeniser.document_frequencies(texts, [view])[view]
     return Vectoriser(
         tokeniser, {view: counted_terms(tally, tokeniser.settings.terms(view), len(texts), view)}
@@ -42,7 +42,7 @@ def test_counts_match_a_plain_counter(view, items, texts, shortest, extra):
 
 @given(REVIEWS, REVIEWS)
 def test_tallies_of_parts_merge_into_the_tally_of_the_whole(first, second):
-    tokeniser = Tokeniser(load_settings().text)
+    tokeniser = Tokeniser.latest(load_settings().text)
     parts = [
         tokeniser.document_frequencies(texts, ["words"])["words"] for texts in (first, second, first + second)
     ]
@@ -72,7 +72,7 @@ def test_an_empty_vocabulary_is_refused():
 
 
 def test_hashing_gives_every_term_a_column():
-    vectoriser = Vectoriser(Tokeniser(load_settings().text), {"words": HashedTerms(1_000)})
+    vectoriser = Vectoriser(Tokeniser.latest(load_settings().text), {"words": HashedTerms(1_000)})
     counts = vectoriser.views(["never seen before"]).counts["words"]
     assert counts.values.sum() == 6
     assert counts.columns.max() < 1_000
@@ -99,12 +99,12 @@ def test_another_language_is_unfamiliar():
 
 def test_chunks_cover_every_review_once():
     reviews = ["x" * 300_000] * 5 + [""] * 5_000
-    assert [it for chunk in chunks(reviews) for it in reviews[chunk]] == reviews
+    assert [review for chunk in chunks(reviews) for review in reviews[chunk]] == reviews
     assert max(sum(map(len, reviews[chunk])) for chunk in chunks(reviews)) <= 600_000
 
 
 def test_the_keys_of_saved_vocabularies_never_change():
-    tally = Tokeniser(load_settings().text).document_frequencies(["not good"], ["words"])["words"]
+    tally = Tokeniser.latest(load_settings().text).document_frequencies(["not good"], ["words"])["words"]
     assert (tally & LOW_MASK).tolist() == [1, 1, 1]
     assert [hex(key) for key in tally & KEY_MASK] == [
         "0x5840031570000000",

@@ -126,11 +126,10 @@ class SentimentStack(
             with stopwatch.stage("reading the reviews"):
                 rows = caches.enter_context(self._training_rows(dataset, payload, settings))
             placement = choose_placement(rows, settings)
-            checkpoints = self._checkpoints(rows, settings).given(tokeniser, settings.views)
+            views = settings.views_for(rows.size)
+            checkpoints = self._checkpoints(rows, settings).given(tokeniser, views)
             with stopwatch.stage("counting the vocabulary", rows.total):
-                vectoriser = checkpoints.stage(
-                    "vocabulary", lambda: fit_vectoriser(rows, tokeniser, settings.views)
-                )
+                vectoriser = checkpoints.stage("vocabulary", lambda: fit_vectoriser(rows, tokeniser, views))
             trained = train_stack(rows, TextSource(vectoriser), settings, placement, checkpoints, stopwatch)
             cascade = None
             if transformer:
