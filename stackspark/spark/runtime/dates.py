@@ -1,0 +1,89 @@
+"""A column of times, however they are written, as seconds since 1970."""
+
+import re
+import warnings
+from datetime import UTC, datetime
+
+import pandas as pd
+from dateutil import parser
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from stackspark.errors import InputError
+
+# Day and month as numbers in either order, then the year. Java and Python read this pattern alike.
+_DAY_AND_MONTH = r"^(\d{1,2})[-/. ]+(\d{1,2})[-/., ]+\d{2,4}(?!\d)"
+_BLANKS = ("", "-", "na", "n/a", "nan", "nat", "none", "null")
+_FORMS = "Write them like 2011-10-24, as October 24, 2011, or as Unix time"
+
+
+def seconds_column(frame: DataFrame, name: str, param: str) -> Column:
+    """The column `name` as seconds, with null for a blank cell. `param` is the argument that named it.
+
+    Text is checked at once, by up to two jobs. InputError is raised if a value is not a date, or if no
+    value shows whether the day or the month comes first.
+    """
+    kind, name_sql = frame.schema[name].dataType, "`" + name.replace("`", "``") + "`"
+    if isinstance(kind, T.DateType | T.TimestampType | T.TimestampNTZType):
+        return F.expr(f"cast(cast({name_sql} as timestamp) as double)")
+    if isinstance(kind, T.NumericType):
+        return _unix_seconds(F.expr(f"nanvl(cast({name_sql} as double), null)"))
+    if not isinstance(kind, T.StringType):
+        raise InputError(f"the column {name!r} is of type {kind.simpleString()}; set `{param}` to dates")
+
+    text = f"if(lower(trim({name_sql})) in {_BLANKS}, null, trim({name_sql}))"
+    # Spark would take a bare time of day for today's.
+    iso = rf"if({text} rlike r'^\d{{4}}-', cast(try_cast({text} as timestamp) as double), null)"
+    by_spark = F.coalesce(_unix_seconds(F.expr(f"try_cast({text} as double)")), F.expr(iso))
+    written = F.when(by_spark.isNull(), F.expr(text))
+    values = frame.select(written.alias("value")).dropna().distinct()
+    first, second = (f"try_cast(regexp_extract(value, r'{_DAY_AND_MONTH}', {n}) as int)" for n in (1, 2))
+    count, day_first, month_first, unclear = values.selectExpr(
+        "count(*)",
+        *(
+            f"min(if({test}, value, null))"
+            for test in (f"{first} > 12", f"{second} > 12", f"{first} != {second}")
+        ),
+    ).collect()[0]
+    if not count:
+        return by_spark
+    if day_first and month_first:
+        raise InputError(
+            f"the column {name!r} has the day first in {day_first!r} "
+            f"but the month first in {month_first!r}. {_FORMS}."
+        )
+    if unclear and not (day_first or month_first):
+        raise InputError(
+            f"in the column {name!r}, day and month could be either way round, as in {unclear!r}. {_FORMS}."
+        )
+
+    @F.pandas_udf("double")  # type: ignore[call-overload]
+    def parse(texts: pd.Series) -> pd.Series:
+        seconds = {text: _parse(text, bool(day_first)) for text in texts.dropna().unique()}
+        return texts.map(seconds).astype(float)
+
+    if unreadable := values.where(parse("value").isNull()).take(1):
+        raise InputError(
+            f"the column {name!r} has values that are not dates, such as {unreadable[0][0][:60]!r}. "
+            f"{_FORMS}, or set `{param}` to another column."
+        )
+    return F.coalesce(by_spark, parse(written))
+
+
+def _unix_seconds(number: Column) -> Column:
+    """As seconds, 1e11 would be the year 5138, so a larger number counts milli-, micro- or nanoseconds."""
+    size = F.abs(number)
+    return number / F.when(size < 1e11, 1).when(size < 1e14, 1e3).when(size < 1e17, 1e6).otherwise(1e9)
+
+
+def _parse(text: str, day_first: bool) -> float | None:
+    text = text.rpartition(" on ")[2]  # Amazon writes "Reviewed in Canada on May 3, 2019".
+    day_first = day_first and bool(re.match(_DAY_AND_MONTH, text))
+    try:
+        with warnings.catch_warnings(action="ignore"):  # An unknown time zone is taken for UTC.
+            moment = parser.parse(text, default=datetime(1, 1, 1), dayfirst=day_first)
+        has_year = moment.year > 1
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if has_year else None
+    except (ValueError, OverflowError):
+        return None
