@@ -1,5 +1,8 @@
 """Sentiment classification for whole review dumps on Apache Spark.
 
+Train with `SentimentStack`, which is a Spark ML estimator, on a DataFrame such as `read_reviews` gives.
+Open a saved model with `load` to predict and explain without Spark.
+
 Names are imported on first use, so that `stackspark.load` never brings in pyspark.
 """
 
@@ -36,6 +39,11 @@ _HOMES = {
     "spark.stages.stacking_classifier": ("StackingClassificationModel", "StackingClassifier"),
     "spark.stages.vectoriser": ("ReviewVectoriser", "ReviewVectoriserModel"),
 }
+
+
+def __dir__() -> list[str]:
+    """Let a notebook complete the names that have not been imported yet."""
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:

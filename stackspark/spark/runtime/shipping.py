@@ -1,4 +1,4 @@
-"""Put a transformer to work on the executors. It goes as a file, being too large for a closure."""
+"""Send a transformer to the executors as a file, because it is too large for a task's closure."""
 
 import math
 import tempfile
@@ -22,7 +22,7 @@ _sent: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class _Shipped(Transformer):
-    """It has no archive of its own, and works only inside a task."""
+    """A transformer that reads its weights from the file that was sent. It works only inside a task."""
 
     def open_archive(self) -> IO[bytes]:
         from pyspark import SparkFiles
@@ -36,7 +36,7 @@ class _Shipped(Transformer):
 
 
 def ship(spark: SparkSession, transformer: Transformer) -> Transformer:
-    """A light stand-in for tasks to use. The weights are sent once a session."""
+    """Send the weights, once for each session, and return a small stand-in for tasks to use."""
     if transformer.digest not in _sent.setdefault(spark, set()):
         file = Path(_scratch().name) / _file_name(transformer)
         if not file.exists():
@@ -50,13 +50,14 @@ def ship(spark: SparkSession, transformer: Transformer) -> Transformer:
 
 
 def for_tasks(spark: SparkSession, predictor: Predictor) -> Predictor:
+    """Return `predictor` in a form that is small enough for a closure."""
     if not (cascade := predictor.cascade):
         return predictor
     return replace(predictor, cascade=replace(cascade, transformer=ship(spark, cascade.transformer)))
 
 
 def spread_for(predictor: Predictor, frame: DataFrame, rows: int) -> DataFrame:
-    """Spark sizes tasks by bytes. With a transformer, one small file would be an hour's work for one core."""
+    """Repartition for a transformer. Spark sizes tasks by bytes, and would give one core an hour's work."""
     if not predictor.cascade:
         return frame
     slots = count_slots(frame.sparkSession)

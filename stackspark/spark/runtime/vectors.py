@@ -1,4 +1,4 @@
-"""MLlib vectors as Arrow arrays, both ways, with no Python object made for a row."""
+"""Convert between MLlib vectors and Arrow arrays, without making a Python object for each row."""
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ _VECTOR_FIELDS = [
 
 
 def to_vectors(matrix: Matrix) -> pa.StructArray:
-    """The struct that Spark reads as a VectorUDT."""
+    """Return the rows of `matrix` as the struct that Spark reads as a VectorUDT."""
     rows, width = matrix.shape
     index_type, value_type = _VECTOR_FIELDS[2].type, _VECTOR_FIELDS[3].type
     if isinstance(matrix, SparseRows):
@@ -47,7 +47,7 @@ def unwrap(vector: Column, name: str) -> list[Column]:
 
 
 def from_unwrapped(table: pa.Table, name: str, width: int) -> SparseRows:
-    """A null vector becomes an empty row."""
+    """Read the columns that `unwrap` made. A null vector becomes an empty row."""
     sizes = table[f"{name}_size"].drop_null().to_numpy()
     if (sizes != width).any():
         raise InputError(

@@ -19,7 +19,6 @@ from stackspark.ensemble.decision import UNSURE_LABEL, Label, check_decision
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError, SettingsError
 from stackspark.serving.outputs import PREDICTION, ROUTED
-from stackspark.serving.predictor import check_trust
 from stackspark.settings import load_settings
 from stackspark.spark.runtime.columns import (
     column,
@@ -36,7 +35,6 @@ from stackspark.spark.stages.params import AnyFrame, StackParams
 from stackspark.spark.stages.persistence import SavedModel
 from stackspark.spark.stages.scoring import Scored
 from stackspark.spark.training.fit import TrainingRecord, train_meta_level
-from stackspark.transformer.packed import require_extra
 
 _LEAST_PROBABILITY = 1e-300  # keeps its logarithm finite
 
@@ -185,11 +183,6 @@ class StackModel(SavedModel, StackParams):
             f"{self.summary['rows']:,} rows. Figures on {self.summary['validation_rows']:,} validation rows:"
         )
         return f"<p>{html.escape(caption)}</p>" + figures.to_html(float_format="{:.4f}".format, na_rep="")
-
-    def _check_usable(self, path: object, trust_pickle: bool) -> None:
-        check_trust(self.stack, path, trust_pickle)
-        if self.has_cascade:
-            require_extra()
 
 
 def _as_numbers(labels: list[Label]) -> list[float]:
