@@ -1,4 +1,4 @@
-"""`stackspark predict`. No Spark."""
+"""`stackspark predict`: score reviews from the arguments or standard input, with no Spark."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from stackspark.serving.explanations import Explanation
 from stackspark.serving.predictor import load
 
 _BLOCK_BYTES = 1 << 20
-_FOR, _AGAINST = "bold cyan", "underline magenta"  # not green and red: "awful" supports a negative answer
+_FOR, _AGAINST = "bold cyan", "underline magenta"  # Not green and red: "awful" supports a negative answer.
 
 
 def run(texts: list[str] | None, path: str, explain: bool, trust_pickle: bool) -> None:
@@ -19,7 +19,9 @@ def run(texts: list[str] | None, path: str, explain: bool, trust_pickle: bool) -
             for text, explanation in zip(batch, predictor.explain(batch), strict=True):
                 show(text, explanation)
         else:
-            print(*("" if it is None else _printable(it) for it in predictor.predict(batch)), sep="\n")
+            print(
+                *("" if label is None else _printable(label) for label in predictor.predict(batch)), sep="\n"
+            )
         sys.stdout.flush()
 
 
@@ -28,36 +30,35 @@ def _print_json(text: str, explanation: Explanation | None) -> None:
 
 
 def _print_coloured(text: str, explanation: Explanation | None) -> None:
-    from rich.text import Text  # a plain answer starts faster without it
+    from rich.text import Text  # A plain answer starts faster without this import.
 
     from stackspark.cli.output import console
 
     def scores(heading: str, values: list[tuple[str, float]]) -> Text:
         items = (
-            Text.assemble((_printable(name), _FOR if it > 0 else _AGAINST), f" {it:+.2f}")
-            for name, it in values
+            Text.assemble((_printable(name), _FOR if value > 0 else _AGAINST), f" {value:+.2f}")
+            for name, value in values
         )
         return Text.assemble((f"  {heading:<10}", "dim"), Text(", ").join(items))
 
     out = console()
     if explanation:
-        review, label = Text(_printable(text)), _printable(explanation.label)
+        review, answer = Text(_printable(text)), _printable(explanation.verdict)
         for phrase in explanation.phrases:
             review.stylize(_FOR if phrase.weight > 0 else _AGAINST, phrase.start, phrase.end)
-        answer = label if explanation.prediction == explanation.label else f"unsure, leaning {label}"
         out.print(Text.assemble((answer, "bold"), f" ({explanation.confidence:.1%})  ", review))
-        out.print(scores("phrases", [(it.text, it.weight) for it in explanation.phrases]))
+        out.print(scores("phrases", [(phrase.text, phrase.weight) for phrase in explanation.phrases]))
         out.print(scores("learners", list(explanation.learners.items())))
     out.print()
 
 
 def _printable(value: object) -> str:
-    """A space stands for each character that a terminal would obey, so positions hold."""
-    return "".join(it if it.isprintable() else " " for it in str(value))
+    """Replace each control character by a space, so that a terminal obeys none and no phrase moves."""
+    return "".join(character if character.isprintable() else " " for character in str(value))
 
 
 def _lines() -> Iterator[list[str]]:
-    """Whatever lines have arrived: large batches from a file, and single ones from a person or a pipe."""
+    """Yield the lines as they arrive: large batches from a file, and single ones from a person or a pipe."""
     pending = b""
     while block := sys.stdin.buffer.read1(_BLOCK_BYTES):  # type: ignore[union-attr]
         *lines, pending = (pending + block).split(b"\n")

@@ -1,4 +1,4 @@
-"""The fitted base learners, and what they say about a batch of reviews."""
+"""The fitted base learners, and the scores that they give to a batch of reviews."""
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,16 +9,22 @@ from numpy.typing import NDArray
 
 from stackspark.features.positions import PLACES, evidence_by_place
 from stackspark.features.term_table import TermTable
-from stackspark.features.transforms import FeatureTransform, Weighted
+from stackspark.features.transforms import FeatureTransform, Standardised, Weighted
 from stackspark.learners.fitting import FittedEstimator
 from stackspark.learners.scores import Linear, contrasts
 from stackspark.stored import stored
-from stackspark.text.vectoriser import Views
+from stackspark.text.vectoriser import OrderedTerms, Views
 
-# Rows x contrasts (one for two classes, else one a class), under "<learner>_<view>" or "<learner>_<more>".
+# Columns by name. A learner's are called "<learner>_<view>" or "<learner>_<detail>", and are
+# rows x contrasts: one contrast for two classes, and otherwise one for each class.
 NamedScores = dict[str, NDArray[np.float64]]
 
+# Two columns, each rows x 1, that say how much the learners had to go on. See `reliability.py`.
+EVIDENCE = "row_evidence"  # the sum of the squared weights of a review's known terms
+KNOWN_SHARE = "row_known_share"  # the share of its word n-grams that are known
+
 _USUAL_TOKENS = 150
+_USUAL_SQUARED_WEIGHT = 4.0  # what a term counts for in a pipeline that does not weight its terms
 
 
 @stored("base_learner")
@@ -29,73 +35,109 @@ class BaseLearner:
     name: str
     view: str
     fitted: FittedEstimator
-    positions: bool
-    by_length: bool
+    positions: bool  # whether it also reports where in the review its evidence lies
+    by_length: bool  # whether it also reports its score times the review's log length
 
 
 @stored("feature_pipeline")
 @dataclass(frozen=True)
 class FeaturePipeline:
-    """One shape of one view, with the learners that read it."""
+    """A transform of one view, with the learners that read its output."""
 
     view: str
     transform: FeatureTransform
     learners: Sequence[BaseLearner]
 
     def scores(self, views: Views) -> NamedScores:
-        counts, linear = views.counts[self.view], self._linear
-        scores = linear.scores(counts) if linear else {}
-        if others := [part for part in self.learners if part.name not in scores]:
+        """Every column that this pipeline gives. `meta_features` combines those of all pipelines."""
+        counts = views.counts[self.view]
+        sums = self._term_table.sums(counts) if self._term_table else None
+        scores = sums.scores if sums else {}
+        if others := [learner for learner in self.learners if learner.name not in scores]:
             x = self.transform.apply(counts)
-            scores |= {part.name: part.fitted.scores(x) for part in others}
-        evidence = {}
-        for part in self.learners:
-            evidence[f"{part.name}_{part.view}"] = own = contrasts(scores[part.name])
-            if part.by_length and views.order is not None:  # so that the meta level can weigh it by length
-                lengths = np.log1p(np.diff(views.order.offsets)) / np.log(_USUAL_TOKENS)
-                evidence[f"{part.name}_length"] = own * lengths[:, None]
-            if part.positions and views.order is not None:
-                terms = self.term_weights.get(part.name)
-                # A fold that lacked a class has no term weights, but must still fill the columns.
-                places = [0 * own] * len(PLACES) if terms is None else evidence_by_place(views.order, terms)
-                evidence |= {f"{part.name}_{name}": it for name, it in zip(PLACES, places, strict=True)}
-        return evidence
+            scores |= {learner.name: learner.fitted.scores(x) for learner in others}
+        columns: NamedScores = {}
+        for learner in self.learners:
+            columns |= self._learner_columns(learner, contrasts(scores[learner.name]), views.order)
+        if (rank := self.evidence_rank) is None:
+            return columns
+        if sums:
+            evidence, known = sums.squared_lengths, sums.known_counts
+        else:
+            evidence = _USUAL_SQUARED_WEIGHT * np.diff(counts.offsets)
+            known = np.diff(np.append(0, counts.values.cumsum(dtype=np.float64))[counts.offsets])
+        columns[f"{EVIDENCE}_{rank}"] = evidence[:, None]
+        if self.view == "words" and views.order is not None:
+            columns[f"{KNOWN_SHARE}_{rank}"] = (known / np.maximum(_ngram_counts(views.order), 1))[:, None]
+        return columns
+
+    @property
+    def evidence_rank(self) -> int | None:
+        """How well this pipeline measures a review's evidence, where 0 is best.
+
+        Standardised features may be measurements such as embeddings, which have no unknown terms.
+        """
+        if isinstance(self.transform, Standardised):
+            return None
+        return 2 * (self.view != "words") + (not isinstance(self.transform, Weighted))
 
     @property
     def term_weights(self) -> dict[str, NDArray[np.float32]]:
-        """By linear learner, contrasts x (1 + terms): what each term adds, before a row is scaled."""
-        return self._linear.evidence if self._linear else {}
+        """By linear learner, contrasts x (1 + terms): what each term adds before a row is scaled."""
+        return self._term_table.evidence if self._term_table else {}
 
     @cached_property
-    def _linear(self) -> TermTable | None:
-        learners = {
-            part.name: part.fitted.scorer
-            for part in self.learners
-            if isinstance(part.fitted.scorer, Linear) and part.fitted.seen.all()
+    def _term_table(self) -> TermTable | None:
+        if not isinstance(self.transform, Weighted):
+            return None
+        linear = {
+            learner.name: learner.fitted.scorer
+            for learner in self.learners
+            if isinstance(learner.fitted.scorer, Linear) and learner.fitted.seen.all()
         }
-        return (
-            TermTable(self.transform, learners) if learners and isinstance(self.transform, Weighted) else None
-        )
+        return TermTable(self.transform, linear)
+
+    def _learner_columns(
+        self, learner: BaseLearner, score: NDArray[np.float64], order: OrderedTerms | None
+    ) -> NamedScores:
+        columns = {learner.view: score}
+        if learner.by_length and order is not None:
+            columns["length"] = score * (np.log1p(np.diff(order.offsets)) / np.log(_USUAL_TOKENS))[:, None]
+        if learner.positions and order is not None:
+            weights = self.term_weights.get(learner.name)
+            # A fold that lacked a class has no term weights, but must still fill the columns.
+            places = [0 * score] * len(PLACES) if weights is None else evidence_by_place(order, weights)
+            columns |= zip(PLACES, places, strict=True)
+        return {f"{learner.name}_{name}": values for name, values in columns.items()}
+
+
+def _ngram_counts(order: OrderedTerms) -> NDArray[np.int64]:
+    """Each review's number of n-grams, known or not. Each further size has one fewer."""
+    tokens, sizes = np.diff(order.offsets), np.arange(order.columns.shape[1])
+    return np.maximum(tokens[:, None] - sizes, 0).sum(axis=1)
 
 
 def base_scores(pipelines: Iterable[FeaturePipeline], views: Views) -> NamedScores:
     return {name: columns for pipeline in pipelines for name, columns in pipeline.scores(views).items()}
 
 
-def only_learners(pipelines: Iterable[FeaturePipeline], learners: Container[str]) -> list[FeaturePipeline]:
+def only_learners(pipelines: Sequence[FeaturePipeline], names: Container[str]) -> list[FeaturePipeline]:
+    """The pipelines with only the named learners. The one that measures evidence stays, even if empty."""
+    ranked = [pipeline for pipeline in pipelines if pipeline.evidence_rank is not None]
+    measuring = min(ranked, key=lambda pipeline: pipeline.evidence_rank or 0, default=None)
     return [
-        replace(pipeline, learners=parts)
+        replace(pipeline, learners=kept)
         for pipeline in pipelines
-        if (parts := [part for part in pipeline.learners if part.name in learners])
+        if (kept := [learner for learner in pipeline.learners if learner.name in names])
+        or pipeline is measuring
     ]
 
 
 def terms_read(pipelines: Iterable[FeaturePipeline], view: str) -> NDArray[np.bool_]:
-    """Which of a view's columns can change the evidence. It may be one value for them all."""
+    """Which of a view's terms can change a score. A single value stands for all the terms."""
     transforms = [pipeline.transform for pipeline in pipelines if pipeline.view == view]
-    return reduce(
-        np.logical_or, (it.weights > 0 if isinstance(it, Weighted) else np.array(True) for it in transforms)
-    )
+    read = (each.weights > 0 if isinstance(each, Weighted) else np.array(True) for each in transforms)
+    return reduce(np.logical_or, read)
 
 
 def join_rows(batches: Sequence[NamedScores]) -> NamedScores:

@@ -1,4 +1,4 @@
-"""The columns that the meta level reads."""
+"""The meta features: the base learners' columns, named and arranged for the meta level."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -6,30 +6,41 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.ensemble.base_level import NamedScores
+from stackspark.ensemble.base_level import EVIDENCE, KNOWN_SHARE, NamedScores
 from stackspark.learners.scores import one_hot, per_class
 from stackspark.settings.learners import View
 
 CLASS_SUFFIX = "_class"
-OUTSIDE_PREFIX = "outside_"  # of a score that the user supplies
-_SCORE_LIMIT = 50.0  # Gaussian naive Bayes gives log-odds in the thousands, which would swamp any scale
+OUTSIDE_PREFIX = "outside_"  # marks a score that the user supplies
+_SCORE_LIMIT = 50.0  # Gaussian naive Bayes gives log-odds in the thousands, which would swamp any scale.
 
 
-def meta_features(evidence: NamedScores, learners: Sequence[str]) -> NamedScores:
-    """Under each learner's name its score, the mean over its views; then whatever else it gave."""
+def meta_features(scores: NamedScores, learners: Sequence[str]) -> NamedScores:
+    """Combine the columns of all pipelines.
+
+    Under a learner's own name is its score, averaged over its views. Its other columns follow. Last come
+    the measures of evidence, from the pipeline that measures it best.
+    """
     features = {}
     for learner in learners:
-        own = {name: evidence[name] for name in sorted(evidence) if name.startswith(f"{learner}_")}
+        own = {name: scores[name] for name in sorted(scores) if source_of(name) == learner}
         views = [name for view in get_args(View) if (name := f"{learner}_{view}") in own]
         features[learner] = sum(own[name] for name in views) / np.float64(len(views))
         features |= {name: columns for name, columns in own.items() if name != views[0]}
-    return {name: columns.clip(-_SCORE_LIMIT, _SCORE_LIMIT) for name, columns in features.items()}
+    features = {name: columns.clip(-_SCORE_LIMIT, _SCORE_LIMIT) for name, columns in features.items()}
+    for measure in (EVIDENCE, KNOWN_SHARE):
+        if ranked := [name for name in scores if name.startswith(measure)]:
+            features[measure] = scores[min(ranked)]
+    return features
 
 
 def meta_inputs(
     features: NamedScores, learners: Sequence[str], kind: str, skips: Sequence[str] = ()
 ) -> list[str]:
-    """The columns of all the learners but `skips`, unless that leaves none."""
+    """The names of the features that a meta learner reads. Outside scores come last.
+
+    The learners in `skips` are left out, unless that would leave none.
+    """
     learners = [name for name in learners if name not in skips] or learners
     outside = [name for name in features if name.startswith(OUTSIDE_PREFIX)]
     if kind == "classes":
@@ -43,6 +54,7 @@ def source_of(column: str) -> str:
 
 
 def meta_matrix(features: NamedScores, names: Sequence[str]) -> NDArray[np.float64]:
+    """The named features side by side."""
     columns = [features[name] if name in features else _class_indicators(features, name) for name in names]
     return np.hstack(columns)
 

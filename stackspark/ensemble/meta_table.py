@@ -1,4 +1,4 @@
-"""The meta rows as the table that users see, and back."""
+"""Convert between the meta rows and the table that users see as `metaFrame`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -37,12 +37,14 @@ def with_probabilities(table: pa.Table, labels: Sequence[Label], probabilities: 
 
 
 def from_table(table: pa.Table, labels: Sequence[Label]) -> tuple[MetaRows, np.ndarray]:
-    """The meta rows, and the stack's validation probabilities for them."""
+    """Return the meta rows, and the stack's out-of-fold probabilities for them."""
     columns: dict[str, list[np.ndarray]] = {}
     for name in table.column_names:
         if name not in (KEY, LABEL, GROUP) and pa.types.is_floating(table[name].type):
             columns.setdefault(name.partition(":")[0], []).append(table[name].to_numpy())
-    features = {name: np.column_stack(it) for name, it in columns.items() if not name.endswith(CLASS_SUFFIX)}
+    features = {
+        name: np.column_stack(arrays) for name, arrays in columns.items() if not name.endswith(CLASS_SUFFIX)
+    }
     probabilities = features.pop(STACK)
     y = pc.index_in(table[LABEL], pa.array(labels, table[LABEL].type)).to_numpy().astype(np.int64)
     return MetaRows(features, y, table[GROUP].to_numpy(), len(labels)), probabilities

@@ -1,50 +1,167 @@
-"""Choose the meta learner by nested cross-validation on the meta rows.
+"""Model selection: choose the meta learner by nested cross-validation on the meta rows.
 
-The rows are dealt into three parts. Each part is validated by the winner of a contest that was held
-between the other two alone, so no row helps to choose the learner that is judged on it.
+The rows are dealt into three folds. Each fold is scored by the candidate that did best between the other
+two folds alone, so no row helps to choose the learner that is judged on it.
 """
 
+import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.ensemble.base_level import NamedScores
-from stackspark.ensemble.final_estimator import FinalEstimator, SingleLearner, fit_calibration
-from stackspark.ensemble.meta_features import meta_inputs, meta_matrix
+from stackspark.ensemble.final_estimator import FinalEstimator, SharedWeights, SingleLearner, fit_calibration
+from stackspark.ensemble.meta_features import OUTSIDE_PREFIX, meta_inputs, meta_matrix
 from stackspark.features.transforms import Standardised
-from stackspark.learners.fitting import FittedEstimator, fit_learner
+from stackspark.learners.fitting import FittedEstimator, fit_learner, stratified_sample
 from stackspark.learners.scores import Classes, Scores, log_softmax, per_class
-from stackspark.metrics import paired_z
+from stackspark.metrics import PairedComparison
 from stackspark.settings import Settings
-from stackspark.settings.learners import LearnerSettings
+from stackspark.settings.learners import LearnerSettings, LogisticSettings
 
 PARTS = 3
-NOISE = 1.96  # standard errors
+ALL_FOLDS = tuple(range(PARTS))
+
+_MOST_UNBLENDED_CLASSES = 5  # With more, candidates other than logistic regression read a blend.
+_MOST_UNSHARED_CLASSES = 10  # With more, logistic regression always shares its weights between classes.
+# The rows x classes that are enough to fit shared weights: as a candidate, and as the input of another.
+_SHARED_CELLS, _BLEND_CELLS = 300_000, 15_000
 
 
 @dataclass(frozen=True)
 class MetaRows:
-    """What the base learners said about rows that they had not seen."""
+    """The meta features of rows that the base learners had not seen, with their classes."""
 
     features: NamedScores
     y: Classes
-    groups: NDArray[np.int64]  # rows with the same value stay together
+    groups: NDArray[np.int64]  # Rows with the same value stay in one fold.
     classes: int
     class_counts: Sequence[int] | None = None  # of all the training rows, where these are only some of them
 
-    @property
+    @cached_property
     def parts(self) -> NDArray[np.int64]:
-        return np.unique(self.groups, return_inverse=True)[1] % PARTS
+        """Each row's fold. Groups are dealt class by class, so that a rare class is spread over the folds."""
+        _, first_rows, group_of_row = np.unique(self.groups, return_index=True, return_inverse=True)
+        turns = np.argsort(np.argsort(self.y[first_rows], kind="stable"))
+        return turns[group_of_row] % PARTS
+
+    @property
+    def class_shares(self) -> NDArray[np.float64]:
+        counts = np.maximum(self.class_counts or np.bincount(self.y, minlength=self.classes), 0.5)
+        return counts / counts.sum()
+
+    def take(self, rows: slice | NDArray) -> "MetaRows":
+        features = {name: columns[rows] for name, columns in self.features.items()}
+        return replace(self, features=features, y=self.y[rows], groups=self.groups[rows])
+
+
+class CrossValidation:
+    """One meta learner on one set of inputs. It is fitted at most once on any set of folds.
+
+    With more than two classes, each of the base learners' features has a column for every class. Pass
+    `by_class=False` for inputs of any other kind.
+    """
+
+    def __init__(
+        self,
+        rows: MetaRows,
+        inputs: Sequence[str],
+        settings: LearnerSettings,
+        seed: int,
+        by_class: bool = True,
+    ) -> None:
+        self._rows, self._inputs, self._settings, self._seed = rows, inputs, settings, seed
+        self._fits: dict[tuple[int, ...], tuple[FittedEstimator, SharedWeights | None]] = {}
+        matrix = meta_matrix(rows.features, inputs)
+        if (missing := np.isnan(matrix)).any():  # Outside scores may have gaps.
+            matrix = np.where(missing, np.nanmean(matrix, axis=0), matrix)
+        shares = by_class and _should_share(rows, settings, matrix.shape[1])
+        self._shared_features = sum(not name.startswith(OUTSIDE_PREFIX) for name in inputs) if shares else 0
+        self._scaler = _fit_scaler(matrix, self._shared_features, rows.classes)
+        self._x = self._scaler.apply(matrix)
+
+    def scores(self, folds: tuple[int, ...] = ALL_FOLDS) -> Scores:
+        """The scores of the rows in `folds`, in their order. Each fold's come from a fit on the others."""
+        scores = np.empty((len(self._x), self._rows.classes))
+        for fold in folds:
+            fitted, blend = self._fit(tuple(other for other in folds if other != fold))
+            inside = self._rows.parts == fold
+            scores[inside] = fitted.scores(blend.scores(self._x[inside]) if blend else self._x[inside])
+        return scores[np.isin(self._rows.parts, folds)]
+
+    def final_estimator(self, sharpness: float) -> FinalEstimator:
+        fitted, blend = self._fit(ALL_FOLDS)
+        return FinalEstimator(self._inputs, self._scaler, fitted, sharpness, blend)
+
+    def _fit(self, folds: tuple[int, ...]) -> tuple[FittedEstimator, SharedWeights | None]:
+        if folds not in self._fits:
+            chosen = np.isin(self._rows.parts, folds)
+            self._fits[folds] = self._fit_rows(self._x[chosen], self._rows.y[chosen])
+        return self._fits[folds]
+
+    def _fit_rows(self, x: NDArray, y: Classes) -> tuple[FittedEstimator, SharedWeights | None]:
+        classes, settings, started = self._rows.classes, self._settings, time.perf_counter()
+        if not self._shared_features:
+            return fit_learner(x, y, classes, settings, self._seed), None
+        if isinstance(settings, LogisticSettings):
+            rows = stratified_sample(y, settings.max_rows or _SHARED_CELLS // classes, self._seed)
+            scorer = SharedWeights.fit(x[rows], y[rows], self._shared_features, classes, settings)
+            seconds = time.perf_counter() - started
+            return FittedEstimator(scorer, np.ones(classes, bool), len(rows), "tasks", seconds), None
+        rows, defaults = (
+            stratified_sample(y, _BLEND_CELLS // classes, self._seed),
+            LogisticSettings(kind="logistic"),
+        )
+        blend = SharedWeights.fit(x[rows], y[rows], self._shared_features, classes, defaults)
+        return fit_learner(blend.scores(x), y, classes, settings, self._seed), blend
+
+
+def _should_share(rows: MetaRows, settings: LearnerSettings, columns: int) -> bool:
+    """Whether weights of its own for every class and column would be too slow to fit, or overfit."""
+    if not isinstance(settings, LogisticSettings):
+        return rows.classes > _MOST_UNBLENDED_CLASSES
+    fewest_rows = np.bincount(rows.y, minlength=rows.classes).min()
+    return rows.classes > _MOST_UNSHARED_CLASSES or (rows.classes > 2 and fewest_rows < columns)
+
+
+def _fit_scaler(matrix: NDArray, shared_features: int, classes: int) -> Standardised:
+    """Standardise each column, except that the columns which share a weight also share a mean and a scale."""
+    means, deviations, width = matrix.mean(axis=0), matrix.std(axis=0), shared_features * classes
+    by_class = matrix[:, :width].reshape(len(matrix), shared_features, classes)
+    means[:width] = by_class.mean(axis=(0, 2)).repeat(classes)
+    deviations[:width] = by_class.std(axis=(0, 2)).repeat(classes)
+    return Standardised(means, np.where(deviations > 1e-9, deviations, 1))
+
+
+class Performance(NamedTuple):
+    """How a classifier did on some rows."""
+
+    correct: NDArray[np.bool_]
+    ranking: float  # the average precision of the rarest class
+
+    @classmethod
+    def of(cls, scores: Scores, y: Classes) -> "Performance":
+        counts = np.bincount(y)
+        rarest = np.where(counts > 0, counts, len(y) + 1).argmin()
+        log_odds = scores[:, rarest] - np.delete(scores, rarest, axis=1).max(axis=1)
+        everyone, members = np.sort(-log_odds), np.sort(-log_odds[y == rarest])
+        precisions = np.searchsorted(members, members, "right") / np.searchsorted(everyone, members, "right")
+        return cls(scores.argmax(axis=1) == y, float(precisions.mean()))
+
+    def clearly_beats(self, rival: "Performance") -> bool:
+        """Whether it is more accurate beyond noise, by McNemar's test."""
+        comparison = PairedComparison.of(self.correct, rival.correct)
+        return comparison.gain > 0 and comparison.is_clear
 
 
 class CandidateResult(NamedTuple):
     final_estimator: FinalEstimator  # fitted on all the meta rows
-    held_out: Scores  # each row's log probabilities, from a fit on the other two parts
-    # For each part: the other two parts' rows, each judged by a fit on the other.
-    inner_correct: list[NDArray[np.bool_]]
+    held_out: Scores  # each row's log probabilities, from a fit on the other two folds
+    inner: list[Performance]  # for each fold, from a cross-validation between the other two
 
 
 class Selection(NamedTuple):
@@ -57,64 +174,59 @@ def cross_validate_candidates(
     rows: MetaRows, names: Iterable[str], settings: Settings
 ) -> dict[str, CandidateResult]:
     """Try the meta learners with these names."""
-    results = {}
+    results, learners = {}, list(settings.base_learners)
     for name in names:
         candidate = settings.meta.learners[name]
-        inputs = meta_inputs(
-            rows.features, list(settings.base_learners), settings.meta.features, candidate.skips
-        )
+        inputs = meta_inputs(rows.features, learners, settings.meta.features, candidate.skips)
         results[name] = cross_validate_candidate(rows, inputs, candidate, settings.seed)
     return results
 
 
 def cross_validate_candidate(
-    rows: MetaRows, inputs: Sequence[str], settings: LearnerSettings, seed: int
+    rows: MetaRows, inputs: Sequence[str], settings: LearnerSettings, seed: int, by_class: bool = True
 ) -> CandidateResult:
-    matrix, y, parts = meta_matrix(rows.features, inputs), rows.y, rows.parts
-    matrix = np.where(np.isnan(matrix), np.nanmean(matrix, axis=0), matrix)  # outside scores may have gaps
-    scaler = Standardised.fit(matrix)
-    x = scaler.apply(matrix)
-
-    def fit(chosen: NDArray[np.bool_]) -> FittedEstimator:
-        return fit_learner(x[chosen], y[chosen], rows.classes, settings, seed)
-
-    held_out = np.empty((len(y), rows.classes))
-    correct_by_teacher = np.zeros((PARTS, len(y)), bool)
-    for part in range(PARTS):
-        inside = parts == part
-        held_out[inside] = fit(~inside).scores(x[inside])
-        correct_by_teacher[part, ~inside] = fit(inside).scores(x[~inside]).argmax(axis=1) == y[~inside]
-    inner_correct = []
-    for part in range(PARTS):
-        first, second = (other for other in range(PARTS) if other != part)
-        swapped = [correct_by_teacher[first, parts == second], correct_by_teacher[second, parts == first]]
-        inner_correct.append(np.concatenate(swapped))
-    sharpness = fit_calibration(held_out, y)
-    final_estimator = FinalEstimator(inputs, scaler, fit(np.ones(len(y), bool)), sharpness)
-    return CandidateResult(final_estimator, log_softmax(sharpness * held_out), inner_correct)
+    validation = CrossValidation(rows, inputs, settings, seed, by_class)
+    inner = []
+    for fold in ALL_FOLDS:
+        others = tuple(other for other in ALL_FOLDS if other != fold)
+        inner.append(Performance.of(validation.scores(others), rows.y[rows.parts != fold]))
+    held_out = validation.scores()
+    sharpness = fit_calibration(held_out, rows.y)
+    return CandidateResult(validation.final_estimator(sharpness), log_softmax(sharpness * held_out), inner)
 
 
 def select_meta_learner(
     results: dict[str, CandidateResult], rows: MetaRows, learners: Sequence[str]
 ) -> Selection:
-    """`trials` come simplest first."""
-    parts, held_out = rows.parts, np.empty((len(rows.y), rows.classes))
-    for part in range(PARTS):
-        winner = simplest_within_noise({name: result.inner_correct[part] for name, result in results.items()})
-        held_out[parts == part] = results[winner].held_out[parts == part]
+    """Choose among `results`, which come simplest first, or fall back on the best base learner alone."""
+    held_out = np.empty((len(rows.y), rows.classes))
+    for fold in ALL_FOLDS:
+        winner = simplest_within_noise({name: result.inner[fold] for name, result in results.items()})
+        held_out[rows.parts == fold] = results[winner].held_out[rows.parts == fold]
 
-    def correct(scores: Scores) -> NDArray[np.bool_]:
-        return scores.argmax(axis=1) == rows.y
-
-    best = max(learners, key=lambda name: correct(per_class(rows.features[name])).sum())
-    best_scores = per_class(rows.features[best])
-    if correct(held_out).sum() < correct(best_scores).sum():
-        alone = SingleLearner(best, fit_calibration(best_scores, rows.y))
-        return Selection(f"{best} alone", alone, alone.log_probabilities(rows.features))
-    winner = simplest_within_noise({name: correct(result.held_out) for name, result in results.items()})
+    alone = {name: Performance.of(per_class(rows.features[name]), rows.y) for name in learners}
+    best = max(alone, key=lambda name: (alone[name].correct.sum(), alone[name].ranking))
+    if _is_better(alone[best], Performance.of(held_out, rows.y)):
+        single = SingleLearner(best, fit_calibration(per_class(rows.features[best]), rows.y))
+        return Selection(f"{best} alone", single, single.log_probabilities(rows.features))
+    winner = simplest_within_noise(
+        {name: Performance.of(result.held_out, rows.y) for name, result in results.items()}
+    )
     return Selection(winner, results[winner].final_estimator, held_out)
 
 
-def simplest_within_noise(correct: dict[str, NDArray[np.bool_]]) -> str:
-    best = max(correct.values(), key=np.count_nonzero)
-    return next(name for name, rival in correct.items() if paired_z(best, rival) <= NOISE)
+def _is_better(single: Performance, stack: Performance) -> bool:
+    """A few more right answers do not outweigh a worse ranking, since on unbalanced data they are chance."""
+    is_ahead = single.correct.sum() > stack.correct.sum() and single.ranking >= stack.ranking
+    return is_ahead or single.clearly_beats(stack)
+
+
+def simplest_within_noise(candidates: dict[str, Performance]) -> str:
+    """The first candidate that the most accurate one does not clearly beat.
+
+    One that ranks the rarest class worse than the first candidate does is not considered.
+    """
+    simplest = next(iter(candidates.values()))
+    eligible = {name: each for name, each in candidates.items() if each.ranking >= simplest.ranking}
+    best = max(eligible.values(), key=lambda each: each.correct.sum())
+    return next(name for name, each in eligible.items() if not best.clearly_beats(each))

@@ -12,7 +12,10 @@ _WINDOW = 15  # tokens
 
 @kernel
 def evidence_by_place(order: OrderedTerms, term_weights: NDArray[np.float32]) -> NDArray[np.float64]:
-    """PLACES x rows x contrasts. `term_evidence` is contrasts x (1 + terms), first 0 for an unknown one."""
+    """Sum the weights of the n-grams in each of PLACES. The result is PLACES x rows x contrasts.
+
+    `term_weights` is contrasts x (1 + terms). Its first column is zero, and stands for an unknown term.
+    """
     result = np.zeros((len(PLACES), len(order.offsets) - 1, len(term_weights)))
     for row in range(len(order.offsets) - 1):
         tokens = order.columns[order.offsets[row] : order.offsets[row + 1]]

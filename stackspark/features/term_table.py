@@ -1,5 +1,7 @@
 """Score all the linear learners of one weighted view together, so that a term costs one look-up."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,11 +10,19 @@ from stackspark.kernels import kernel
 from stackspark.learners.scores import Linear, Scores, per_class
 from stackspark.sparse import SparseRows, row_of
 
-_BLOCK = 4  # the columns that are added up in one pass
+_BLOCK = 4  # the number of columns that are added up in one pass
+
+
+class TermSums(NamedTuple):
+    """What one pass over a batch's terms finds. A term is known if its weight is above zero."""
+
+    scores: dict[str, Scores]  # by learner
+    squared_lengths: NDArray[np.float64]  # of each row's weighted terms, before it is scaled to 1
+    known_counts: NDArray[np.float64]  # how many times known terms occur in each row
 
 
 class TermTable:
-    """A term's row holds its squared weight, and then what it adds to each learner's margins."""
+    """A table with a row for each term: its squared weight, then what it adds to each learner's margins."""
 
     def __init__(self, transform: Weighted, learners: dict[str, Linear]) -> None:
         self._learners, self._spans, start = learners, {}, 1
@@ -23,26 +33,40 @@ class TermTable:
         for name, learner in learners.items():
             table[1:, self._spans[name]] = learner.weights * transform.weights[:, None]
         self._terms = table[1:]
-        # Contrasts x (1 + terms), where the first is for an unknown term.
+        # By learner, contrasts x (1 + terms). The first column is zero, and stands for an unknown term.
         self.evidence = {name: table[:, span].T for name, span in self._spans.items()}
 
     def scores(self, counts: SparseRows) -> dict[str, Scores]:
-        """What each learner would say of `shaper.apply(counts)`."""
-        sums = _sum_terms(counts, self._terms)
-        sums /= np.sqrt(sums[:, :1] + LEAST_SQUARED_LENGTH)
-        return {
-            name: per_class(sums[:, self._spans[name]] + it.intercepts) for name, it in self._learners.items()
+        """Each learner's scores for the weighted rows at unit length, without building that matrix.
+
+        The transform's damping is left out. It helps in training, where it keeps short rows from dominating,
+        but in scoring it would make a review of one telling word look doubtful.
+        """
+        return self.sums(counts).scores
+
+    def sums(self, counts: SparseRows) -> TermSums:
+        sums, known_counts = _sum_terms(counts, self._terms)
+        margins = sums / np.sqrt(sums[:, :1] + LEAST_SQUARED_LENGTH)
+        scores = {
+            name: per_class(margins[:, self._spans[name]] + learner.intercepts)
+            for name, learner in self._learners.items()
         }
+        return TermSums(scores, sums[:, 0], known_counts)
 
 
 @kernel
-def _sum_terms(counts: SparseRows, table: NDArray[np.float32]) -> NDArray[np.float64]:
-    sums = np.empty((len(counts.offsets) - 1, table.shape[1]))
-    for row in range(len(sums)):
+def _sum_terms(counts: SparseRows, table: NDArray[np.float32]) -> tuple[NDArray, NDArray]:
+    rows = len(counts.offsets) - 1
+    sums, known_counts = np.empty((rows, table.shape[1])), np.empty(rows)
+    for row in range(rows):
+        columns, values = row_of(counts, row)
         for start in range(0, table.shape[1], _BLOCK):
-            a = b = c = d = 0.0  # in registers, which the cells of an array would not be
-            for column in row_of(counts, row)[0]:
-                term = table[column, start:]
+            a = b = c = d = known = 0.0  # Local variables stay in registers, unlike the cells of an array.
+            for at in range(len(columns)):
+                term = table[columns[at], start:]
                 a, b, c, d = a + term[0], b + term[1], c + term[2], d + term[3]
+                known += values[at] * (term[0] > 0)
             sums[row, start : start + _BLOCK] = a, b, c, d
-    return sums
+            if start == 0:
+                known_counts[row] = known
+    return sums, known_counts

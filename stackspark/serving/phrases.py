@@ -7,53 +7,57 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.ensemble.stack import Stack
-from stackspark.text.offsets import Places
+from stackspark.text.cleaning import Places
 
 _LONGEST = 4  # tokens
-_JOINING_SHARE = 0.3  # of the strongest token's value, which a neighbour needs to join its phrase
+_JOINING_SHARE = 0.3  # A neighbour joins a phrase if it has this share of the strongest token's value.
 _CLAUSE_END = re.compile(r"[.,;:!?()<\n。，、；：！？]")
 
 
-class Suspect(NamedTuple):
-    """The phrases around one word. They are removed together, as one copy may stand in for another."""
+class PhraseGroup(NamedTuple):
+    """The phrases around each copy of one word. They are removed together, as any copy may do the work."""
 
     places: list[tuple[int, int]]
-    shares: NDArray[np.float64]
+    shares: NDArray[np.float64]  # of the group's weight, for each place
     direction: float  # 1 if they should support the label, else -1
 
 
 def word_weights(stack: Stack) -> list[NDArray[np.float32]]:
-    """For each learner that is linear in word n-grams: contrasts x (1 + terms), as `Branch.term_evidence`."""
+    """For each learner that is linear in word n-grams: contrasts x (1 + terms), as `term_weights` gives."""
     return [
-        it
+        weights
         for pipeline in stack.pipelines
         if pipeline.view == "words"
-        for it in pipeline.term_weights.values()
+        for weights in pipeline.term_weights.values()
     ]
 
 
-def weights_for(evidence: NDArray[np.float32], label: int, columns: NDArray[np.int32]) -> NDArray[np.float32]:
+def weights_for(
+    term_weights: NDArray[np.float32], label: int, columns: NDArray[np.int32]
+) -> NDArray[np.float32]:
     """What these terms add in favour of the class `label`."""
-    if len(evidence) == 1:
-        return evidence[0, columns + 1] * (1 if label else -1)
-    return evidence[label, columns + 1]
+    if len(term_weights) == 1:
+        return term_weights[0, columns + 1] * (1 if label else -1)
+    return term_weights[label, columns + 1]
 
 
-def linear_values(evidence: list[NDArray], label: int, columns: NDArray[np.int32], shortest: int) -> NDArray:
-    """Each n-gram's weight, shared among its tokens. Every learner has an equal say."""
+def linear_values(
+    term_weights: list[NDArray], label: int, columns: NDArray[np.int32], shortest: int
+) -> NDArray:
+    """A rough value for each token: the weights of the n-grams that hold it. All learners count equally."""
     total = np.zeros(len(columns))
-    for learner in evidence if len(columns) else ():
+    for learner in term_weights if len(columns) else ():
         by_size = enumerate(weights_for(learner, label, columns).T, shortest)
         values = sum(np.convolve(weights, np.full(size, 1 / size))[: len(total)] for size, weights in by_size)
         total += values / (np.abs(values).max() or 1)
     return total
 
 
-def suspects(
+def phrase_groups(
     text: str, places: Places, words: NDArray[np.uint64], values: NDArray, count: int
-) -> list[Suspect]:
-    """Phrases that do not overlap, grown around the `count` words with the strongest values."""
-    free, spans = values.tolist(), places.tolist()  # a token that is taken has its value set to 0
+) -> list[PhraseGroup]:
+    """Grow phrases that do not overlap around the `count` words with the strongest values."""
+    free, spans = values.tolist(), places.tolist()  # A token that joins a phrase has its value set to 0.
 
     def grow(peak: int) -> tuple[int, int]:
         first = last = peak
@@ -69,7 +73,7 @@ def suspects(
             first, last = min(best, first), max(best, last)
         return first, last + 1
 
-    found: list[Suspect] = []
+    found: list[PhraseGroup] = []
     for peak in np.argsort(-np.abs(values), kind="stable").tolist():
         if len(found) == count:
             break
@@ -82,5 +86,5 @@ def suspects(
                 phrases.append((spans[start][0], spans[end - 1][1]))
                 strengths.append(sum(free[start:end]))
                 free[start:end] = [0.0] * (end - start)
-        found.append(Suspect(phrases, np.divide(strengths, sum(strengths)), np.sign(values[peak])))
+        found.append(PhraseGroup(phrases, np.divide(strengths, sum(strengths)), np.sign(values[peak])))
     return found

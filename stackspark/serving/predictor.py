@@ -1,15 +1,16 @@
-"""From text to labels, in this process. Spark's workers run this same code."""
+"""Score reviews in this process. Spark's workers run this same code."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.ensemble.base_level import NamedScores, terms_read
+from stackspark.ensemble.base_level import NamedScores, join_rows, terms_read
 from stackspark.ensemble.decision import UNSURE_LABEL, Label
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError, ModelError
@@ -34,7 +35,30 @@ class Prediction(NamedTuple):
 @stored("predictor")
 @dataclass(frozen=True)
 class Predictor:
-    """A trained model. It never changes, so threads may share it, and it can be pickled."""
+    """A trained model that scores reviews in this process, with no Spark.
+
+    Get one from `stackspark.load`, or as the attribute `fitted` of a `SentimentStackModel`. It never
+    changes, so threads may share it, and it can be pickled.
+
+    Attributes
+    ----------
+    labels : list
+        The classes, in the order of the columns of `predict_proba`.
+    vectoriser : Vectoriser
+        Turns text into term counts.
+    stack : Stack
+        The base learners, the meta learner and the decision.
+    cascade : Cascade or None
+        The transformer that reads the least certain reviews, if there is one.
+
+    Examples
+    --------
+    >>> model = stackspark.load("model")
+    >>> model.labels
+    ['negative', 'positive']
+    >>> model.predict(["A waste of money.", "I love it.", ""])
+    ['negative', 'positive', None]
+    """
 
     vectoriser: Vectoriser
     stack: Stack
@@ -45,56 +69,127 @@ class Predictor:
         return list(self.stack.labels)
 
     def predict(self, texts: Texts, outside: Outside = None) -> list[Label | None]:
-        """A label for each text; None for a blank one; "unsure" where the model was told to say so."""
+        """Predict a label for each review.
+
+        Parameters
+        ----------
+        texts : str, or a list, pandas Series, NumPy array or Arrow array of str
+            One review, or several.
+        outside : mapping of str to array, optional
+            For a model that was trained with outside scores: each score's name, and a value for each review.
+
+        Returns
+        -------
+        list
+            A label for each review. It is None for a blank or missing review, and "unsure" where the
+            confidence is below the setting ``decision.unsure_below``.
+
+        Examples
+        --------
+        >>> model.predict("It broke at once.")
+        ['negative']
+        """
         return self.answers(self.predict_proba(texts, outside))
 
-    def answers(self, probabilities: NDArray[np.float64]) -> list[Label | None]:
-        """What `predict` says, given the result of `predict_proba`."""
-        answers = [*self.labels, UNSURE_LABEL, None]  # UNSURE and BLANK count from the end
-        return [answers[choice] for choice in self.stack.decision.choose(probabilities).tolist()]
-
     def predict_proba(self, texts: Texts, outside: Outside = None) -> NDArray[np.float64]:
-        """Rows x classes, in the order of `labels`. A blank text's row is NaN."""
+        """Predict the calibrated probability of each class.
+
+        A review with little evidence, such as one in another language, gets probabilities near the
+        classes' shares of the training rows.
+
+        Parameters
+        ----------
+        texts, outside
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (reviews, classes)
+            The columns are in the order of `labels`. A blank or missing review's row is NaN.
+
+        Examples
+        --------
+        >>> model.predict_proba(["I love it.", "qwzx plmk."]).round(1)[1]
+        array([0.5, 0.5])
+        """
         return self.outcome(as_strings(texts), outside).probabilities
 
-    def routed(self, texts: Texts, outside: Outside = None) -> NDArray[np.bool_]:
-        """Which texts a transformer reads. Finding that out does not run it."""
-        return self._routes(self._plain(as_strings(texts), outside))
-
     def explain(self, texts: Texts, outside: Outside = None, phrases: int = 10) -> list[Explanation | None]:
-        """For each text: its answer, each learner's score, and its strongest `phrases`. None if blank."""
+        """Explain the answer for each review.
+
+        Parameters
+        ----------
+        texts, outside
+            As for `predict`.
+        phrases : int, default 10
+            The most phrases to report for a review. Each costs one more scoring of it.
+
+        Returns
+        -------
+        list of Explanation
+            One for each review, or None for a blank or missing one.
+
+        Examples
+        --------
+        >>> [why] = model.explain("The lamp was superb", phrases=1)
+        >>> why.prediction, len(why.phrases)
+        ('positive', 1)
+        """
         return explain(self, as_strings(texts), outside, phrases)
 
+    def routed(self, texts: Texts, outside: Outside = None) -> NDArray[np.bool_]:
+        """Find which reviews the transformer would read, without running it.
+
+        Parameters
+        ----------
+        texts, outside
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of bool
+            All False for a model that has no transformer.
+        """
+        return self._routes(self._stack_probabilities(as_strings(texts), outside))
+
+    def answers(self, probabilities: NDArray[np.float64]) -> list[Label | None]:
+        """Turn the result of `predict_proba` into that of `predict`, without scoring again."""
+        answers = [*self.labels, UNSURE_LABEL, None]  # UNSURE and BLANK are indices from the end.
+        return [answers[choice] for choice in self.stack.decision.choose(probabilities).tolist()]
+
     def outcome(self, reviews: Sequence[Any], outside: Outside = None) -> Prediction:
-        """For reviews that are already all strings, or all lists of tokens."""
-        return self.apply_cascade(reviews, self._plain(reviews, outside))
+        """Score reviews that are already all strings, or all lists of tokens."""
+        return self.apply_cascade(reviews, self._stack_probabilities(reviews, outside))
 
     def apply_cascade(self, reviews: Sequence[Any], plain: Probabilities) -> Prediction:
-        """What becomes of the stack's own probabilities."""
-        return Prediction(self.cascade.refine(reviews, plain) if self.cascade else plain, self._routes(plain))
+        """Given the stack's probabilities, re-score the least certain rows with the transformer, if any."""
+        refined = self.cascade.refine(reviews, plain, self._text_features) if self.cascade else plain
+        return Prediction(refined, self._routes(plain))
 
     def features(self, reviews: Sequence[Any], outside: Outside = None) -> Iterator[NamedScores]:
-        """The meta level's columns, for successive runs of the reviews."""
+        """Yield the meta features of successive chunks of the reviews."""
         given = self.stack.outside_features(outside, len(reviews))
         for chunk in chunks(reviews):
-            learnt = self.stack.features(self.vectoriser.views(reviews[chunk]))
-            yield learnt | {name: scores[chunk] for name, scores in given.items()}
+            from_text = self.stack.features(self.vectoriser.views(reviews[chunk]))
+            yield from_text | {name: scores[chunk] for name, scores in given.items()}
 
     @cached_property
     def trimmed(self) -> "Predictor":
-        """Only the learners, views and terms that can move a probability."""
+        """A faster copy, with only the learners, views and terms that can move a probability."""
         stack, known = self.stack.trimmed(), self.vectoriser.vocabularies
-        vocabularies = {
-            it.view: known[it.view].only(terms_read(stack.pipelines, it.view)) for it in stack.pipelines
-        }
+        views = dict.fromkeys(pipeline.view for pipeline in stack.pipelines)
+        vocabularies = {view: known[view].only(terms_read(stack.pipelines, view)) for view in views}
         return Predictor(replace(self.vectoriser, vocabularies=vocabularies), stack, self.cascade)
 
-    def _plain(self, reviews: Sequence[Any], outside: Outside) -> Probabilities:
-        result = np.concatenate(
-            [self.stack.probabilities(it) for it in self.trimmed.features(reviews, outside)]
-        )
-        result[is_blank(reviews)] = np.nan
-        return result
+    def _text_features(self, reviews: Sequence[Any]) -> NamedScores:
+        stack, vectoriser = self.trimmed.stack, self.trimmed.vectoriser
+        return join_rows([stack.features(vectoriser.views(reviews[chunk])) for chunk in chunks(reviews)])
+
+    def _stack_probabilities(self, reviews: Sequence[Any], outside: Outside) -> Probabilities:
+        batches = self.trimmed.features(reviews, outside)
+        probabilities = np.concatenate([self.stack.probabilities(features) for features in batches])
+        probabilities[is_blank(reviews)] = np.nan
+        return probabilities
 
     def _routes(self, plain: Probabilities) -> NDArray[np.bool_]:
         return self.cascade.routing.routes(plain) if self.cascade else np.zeros(len(plain), bool)
@@ -102,9 +197,26 @@ class Predictor:
     def __repr__(self) -> str:
         return f"Predictor(labels={self.labels}, learners={list(self.stack.learners)})"
 
+    def _repr_html_(self) -> str:
+        vocabularies = self.vectoriser.vocabularies
+        facts = {
+            "Labels": self.labels,
+            "Learners trained": self.stack.learners,
+            "Learners that score": self.stack.trimmed().learners,
+            "Terms": [f"{view}: {vocabulary.width:,}" for view, vocabulary in vocabularies.items()],
+            "Outside scores": self.stack.outside_columns,
+            "Transformer": [self.cascade.transformer.name] if self.cascade else [],
+        }
+        rows = (
+            f'<tr><th>{name}</th><td style="text-align:left">{escape(", ".join(map(str, values)))}</td></tr>'
+            for name, values in facts.items()
+            if values
+        )
+        return f"<table><caption>stackspark.Predictor</caption>{''.join(rows)}</table>"
+
 
 def as_strings(texts: Any) -> list[str]:
-    """One string, or a list, Series, NumPy or Arrow array of them, as a list with "" for each missing one."""
+    """Turn one string, or any column of them, into a list that has "" for each missing one."""
     if isinstance(texts, str):
         return [texts]
     if isinstance(texts, dict | bytes) or getattr(texts, "ndim", 1) != 1 or not isinstance(texts, Iterable):
@@ -122,18 +234,38 @@ def _missing(value: object) -> str:
 
 
 def load(path: str | os.PathLike[str], *, trust_pickle: bool = False) -> Predictor:
-    """Open a saved model, from a folder or an object-store URI. Needs neither Spark nor Java.
+    """Open a saved model for scoring in this process. It needs neither Spark nor Java.
 
-    A model with a user's own scikit-learn learner holds a pickle, and opens only with `trust_pickle`.
+    Parameters
+    ----------
+    path : str or path-like
+        The folder that ``stackspark train`` or `SentimentStackModel.save` wrote, or any URI that Arrow
+        opens, such as ``s3://bucket/model``.
+    trust_pickle : bool, default False
+        A model with your own scikit-learn learner holds a pickle, which can run any code. Such a model
+        opens only if this is true.
+
+    Returns
+    -------
+    Predictor
+
+    Raises
+    ------
+    ModelError
+        If the model is missing or damaged, needs Spark to score, or holds a pickle that is not trusted.
+
+    Examples
+    --------
+    >>> stackspark.load("model").predict("Well worth it.")
+    ['positive']
     """
-    content = storage.read(ArrowFolder(path)).content
+    content = storage.read(ArrowFolder(path), trust_pickle).content
     if not isinstance(content["fitted"], Predictor):
         raise ModelError(f"{path} holds a single Spark ML stage, which needs Spark; load it by its own class")
     if content["needs_spark"]:
         raise ModelError(
             f"the model at {path} tokenises with Spark stages; use `score` or SentimentStackModel"
         )
-    check_trust(content["fitted"].stack, path, trust_pickle)
     if content["fitted"].cascade:
         require_extra()
     return content["fitted"]
@@ -141,7 +273,9 @@ def load(path: str | os.PathLike[str], *, trust_pickle: bool = False) -> Predict
 
 def check_trust(stack: Stack, path: object, trust_pickle: bool) -> None:
     if stack.pickles and not (trust_pickle or os.environ.get("STACKSPARK_TRUST_PICKLE") == "1"):
-        versions = {f"{name} {it}" for pickled in stack.pickles for name, it in pickled.versions.items()}
+        versions = {
+            f"{name} {version}" for pickled in stack.pickles for name, version in pickled.versions.items()
+        }
         raise ModelError(
             f"the model at {path} holds a pickled learner ({', '.join(sorted(versions))}), which can run any "
             "code; if you trust it, use --trust-pickle, trust_pickle=True or STACKSPARK_TRUST_PICKLE=1"

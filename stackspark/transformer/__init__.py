@@ -1,4 +1,8 @@
-"""A pretrained transformer that describes reviews. No Spark.
+"""A pretrained transformer that reads the reviews that the stack is least sure of. No Spark.
 
-PyTorch and transformers come with the extra `deep`, so they are imported only once a review is read.
+PyTorch and transformers come with the extra `deep`. Only `reader.py` imports them, and it is imported only
+when a transformer is fetched or reads a review.
 """
+
+# The names of a transformer's outputs for a review. Only a classifier has logits.
+STATES, LOGITS = "states", "logits"

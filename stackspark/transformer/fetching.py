@@ -15,7 +15,7 @@ from stackspark.transformer.packed import Transformer, require_extra
 
 
 def fetch(settings: DeepSettings) -> Transformer:
-    """From a local folder or the Hugging Face hub. It has read a long review before it is returned."""
+    """Fetch it from a local folder or the Hugging Face hub, and check that it can read a long review."""
     require_extra()
     try:
         archive, revision = _packed(settings)
@@ -30,13 +30,13 @@ def fetch(settings: DeepSettings) -> Transformer:
             settings.quantise is True,
         )
         if settings.quantise == "auto":
-            from stackspark.transformer.precision import quantising_pays
+            from stackspark.transformer.reader import quantising_pays
 
             transformer = replace(transformer, quantised=quantising_pays())
         transformer.describe(["Does it work? " * settings.max_tokens])
     except SetupError:
         raise
-    except Exception as error:  # the hub, the tokeniser and PyTorch share no narrower base
+    except Exception as error:  # The errors of the hub, the tokeniser and PyTorch share no narrower base.
         raise SetupError(
             f"cannot use the transformer {settings.model!r} ({first_line(error)}); set deep.model to a text "
             "encoder or classifier on Hugging Face that this machine can reach, or to a folder that holds one"
@@ -45,16 +45,16 @@ def fetch(settings: DeepSettings) -> Transformer:
 
 
 def _packed(settings: DeepSettings) -> tuple[bytes, str]:
-    from stackspark.transformer.loading import locate, open_pretrained, quietly
+    from stackspark.transformer.reader import locate, open_pretrained, quietly
 
     source, revision = locate(settings.model, settings.revision)
     network, tokeniser = open_pretrained(source, revision or None)
     made_for, packed = network.config.architectures, io.BytesIO()
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(packed, "w") as archive, quietly():
         network.save_pretrained(scratch)
-        network.config.architectures = made_for  # saving forgets that it was a masked language model
+        network.config.architectures = made_for  # Saving forgets that it was a masked language model.
         network.config.save_pretrained(scratch)
         tokeniser.save_pretrained(scratch)
         for file in sorted(Path(scratch).iterdir()):
-            archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes())  # undated, so the digest repeats
+            archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes())  # No date, so digests repeat.
     return packed.getvalue(), revision

@@ -1,4 +1,4 @@
-"""A transformer as part of a model: its files in one array, so that they go wherever the model goes."""
+"""A transformer as a member of a model. Its files are one array, so they go wherever the model goes."""
 
 import io
 from collections.abc import Sequence
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from stackspark.transformer.reader import Reader
 
 PACKAGES = ("torch", "transformers")
-STATES, LOGITS = "states", "logits"  # what a transformer says of a review; only a classifier has logits
 
 _loaded: dict[tuple[object, ...], "Reader"] = {}
 _loading = Lock()
@@ -43,11 +42,11 @@ class Transformer:
     quantised: bool
 
     def describe(self, texts: Sequence[str]) -> dict[str, NDArray[np.float64]]:
-        """STATES, and perhaps LOGITS, with a row for each text."""
+        """The states, and a classifier's logits, with a row for each text."""
         return self.reader().describe(texts)
 
     def reader(self) -> "Reader":
-        """A process keeps the last one that it loaded: Spark unpickles the model again for every task."""
+        """Load the network. A process keeps the last one, as Spark unpickles the model for every task."""
         require_extra()
         from stackspark.transformer.reader import Reader
 

@@ -64,7 +64,7 @@ def test_a_classifier_also_gives_its_logits():
 def test_a_masked_language_model_is_asked_for_the_verdict():
     import transformers
 
-    from stackspark.transformer.excerpts import Excerpts
+    from stackspark.transformer.reader import Excerpts
 
     tokeniser, config = (
         it.from_pretrained(MASKED) for it in (transformers.AutoTokenizer, transformers.AutoConfig)

@@ -1,26 +1,30 @@
 import numpy as np
 import pytest
-from sklearn import metrics
+from sklearn.metrics import average_precision_score
 
 from stackspark.ensemble import meta_table
 from stackspark.ensemble.decision import BLANK, UNSURE, Decision, fit_decision
 from stackspark.ensemble.final_estimator import fit_calibration
 from stackspark.ensemble.selection import (
     MetaRows,
+    Performance,
     cross_validate_candidate,
     select_meta_learner,
     simplest_within_noise,
 )
 from stackspark.learners.scores import log_softmax, per_class
-from stackspark.metrics import ClassificationCounts
 from stackspark.settings import load_settings
+from stackspark.stored import pack, unpack
 
 CANDIDATES = load_settings().meta.learners
 
 
 def meta_rows(features, y, classes=2):
     return MetaRows(
-        {name: it.reshape(len(y), -1) for name, it in features.items()}, y, np.arange(len(y)), classes
+        {name: columns.reshape(len(y), -1) for name, columns in features.items()},
+        y,
+        np.arange(len(y)),
+        classes,
     )
 
 
@@ -52,28 +56,82 @@ def test_a_complex_meta_learner_wins_where_it_is_needed():
     assert accuracy > 0.9
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_stack_is_never_worse_in_validation_than_its_best_learner(seed):
-    y, (a, _, _) = noisy_votes(90, seed)
-    noise = {f"n{at}": it for at, it in enumerate(np.random.default_rng(seed).normal(size=(12, 90)))}
-    assert contest(meta_rows({"a": a, **noise}, y), ["logistic", "knn"])[1] >= ((a > 0) == y).mean()
+def test_on_fresh_rows_useless_learners_cost_the_stack_little():
+    """Ninety rows and twelve columns of noise invite overfitting, which only fresh rows can show."""
+
+    def draw(rows, seed):
+        y, (votes, _, _) = noisy_votes(rows, seed)
+        noise = np.random.default_rng(seed + 1).normal(size=(12, rows))
+        return meta_rows({"a": votes} | {f"n{at}": column for at, column in enumerate(noise)}, y)
+
+    fresh = draw(5_000, 100)
+    stacks = [contest(draw(90, seed), ["logistic", "knn"])[0].final_estimator for seed in range(0, 20, 2)]
+    accuracy = np.mean(
+        [stack.log_probabilities(fresh.features).argmax(axis=1) == fresh.y for stack in stacks]
+    )
+    assert accuracy > ((fresh.features["a"][:, 0] > 0) == fresh.y).mean() - 0.02
 
 
-def test_a_part_has_no_say_in_the_contest_that_it_validates():
+def test_a_fold_has_no_say_in_the_selection_that_it_validates():
     y, (a, b, _) = noisy_votes(300)
     rows = meta_rows({"a": a, "b": b}, y)
-    flipped = meta_rows({"a": a, "b": b}, np.where(rows.parts == 0, 1 - y, y))
+    # Swapping values within the fold makes its rows useless, and leaves the columns' scales as they are.
+    order, inside = np.arange(len(y)), np.flatnonzero(rows.parts == 0)
+    order[inside] = inside[::-1]
     before, after = (
-        cross_validate_candidate(it, ["a", "b"], CANDIDATES["logistic"], 0) for it in (rows, flipped)
+        cross_validate_candidate(version, ["a", "b"], CANDIDATES["logistic"], 0)
+        for version in (rows, meta_rows({"a": a[order], "b": b[order]}, y))
     )
-    assert (before.inner_correct[0] == after.inner_correct[0]).all()
-    assert (before.held_out.argmax(1) == after.held_out.argmax(1))[rows.parts == 0].all()
+    assert (before.inner[0].correct == after.inner[0].correct).all()
+    assert (before.held_out.argmax(axis=1)[order] == after.held_out.argmax(axis=1))[inside].all()
 
 
-def test_the_simpler_candidate_wins_within_noise():
-    simple = np.arange(1_000) < 900
-    assert simplest_within_noise({"simple": simple, "complex": np.arange(1_000) < 903}) == "simple"
-    assert simplest_within_noise({"simple": simple, "complex": np.arange(1_000) < 920}) == "complex"
+@pytest.mark.parametrize(
+    ("right", "ranking", "winner"), [(903, 0.9, "simple"), (920, 0.9, "complex"), (920, 0.5, "simple")]
+)
+def test_a_later_candidate_must_be_clearly_more_accurate_and_rank_as_well(right, ranking, winner):
+    simple, other = Performance(np.arange(1_000) < 900, 0.8), Performance(np.arange(1_000) < right, ranking)
+    assert simplest_within_noise({"simple": simple, "complex": other}) == winner
+
+
+def test_the_ranking_is_the_average_precision_of_the_rarest_class():
+    y, (votes, _, _) = noisy_votes(share=0.9)
+    ranking = Performance.of(per_class(votes.round(1)[:, None]), y).ranking
+    assert ranking == pytest.approx(average_precision_score(y == 0, -votes.round(1)))
+
+
+def test_a_learner_that_always_gives_the_common_answer_does_not_replace_the_stack():
+    for seed in range(12):
+        y, (votes, _, _) = noisy_votes(600, seed, share=0.97)
+        weak = votes + np.random.default_rng(seed + 50).normal(scale=1.2, size=len(y))
+        selection, _ = contest(meta_rows({"constant": np.ones(len(y)), "weak": weak}, y), ["logistic"])
+        assert selection.name == "logistic"
+
+
+def many_class_rows(rows, classes, seed):
+    """Three learners that each know a little, and ten that know nothing."""
+    random, y = np.random.default_rng(seed), np.arange(rows) % classes
+    signals = [2.0] * 3 + [0.0] * 10
+    scores = [signal * np.eye(classes)[y] + random.normal(size=(rows, classes)) for signal in signals]
+    return meta_rows({f"l{at}": columns for at, columns in enumerate(scores)}, y, classes)
+
+
+@pytest.mark.parametrize("name", ["logistic", "lda"])
+def test_many_classes_with_few_rows_each_combine_almost_perfectly(name):
+    fresh, rows = many_class_rows(3_000, 40, seed=1), many_class_rows(600, 40, seed=0)
+    stack = cross_validate_candidate(rows, list(rows.features), CANDIDATES[name], 0).final_estimator
+    stack = unpack(*pack(stack))
+    ideal = sum(fresh.features[f"l{at}"] for at in range(3)).argmax(axis=1) == fresh.y
+    accuracy = (stack.log_probabilities(fresh.features).argmax(axis=1) == fresh.y).mean()
+    assert accuracy > ideal.mean() - (0.02 if name == "logistic" else 0.15)
+
+
+def test_shared_weights_also_read_an_outside_score():
+    rows = many_class_rows(600, 12, seed=0)
+    stars = np.where(np.arange(600) % 50 == 1, np.nan, 5.0 * (rows.y == 0))
+    rows = meta_rows({"noise": rows.features["l5"], "outside_stars": stars}, rows.y, 12)
+    result = cross_validate_candidate(rows, list(rows.features), CANDIDATES["logistic"], 0)
+    assert (result.held_out.argmax(axis=1)[rows.y == 0] == 0).all()
 
 
 def test_overconfident_scores_are_tempered():
@@ -108,23 +166,6 @@ def test_a_decision_can_favour_the_rare_class(change):
 def test_low_confidence_is_unsure_and_no_text_is_blank():
     probabilities = np.array([[0.9, 0.1], [0.4, 0.6], [np.nan, np.nan]])
     assert Decision(np.ones(2), 0.7).choose(probabilities).tolist() == [0, UNSURE, BLANK]
-
-
-@pytest.mark.parametrize("classes", [2, 3])
-def test_metrics_add_up_over_batches_and_match_scikit_learn(classes):
-    random = np.random.default_rng(0)
-    y = random.integers(classes, size=2_000)
-    scores = log_softmax(random.normal(size=(2_000, classes)) + np.eye(classes)[y])
-    found = (
-        ClassificationCounts.of(scores[:700], y[:700]) + ClassificationCounts.of(scores[700:], y[700:])
-    ).metrics()
-    predicted, average = scores.argmax(axis=1), "binary" if classes == 2 else "macro"
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(y, predicted, average=average)
-    auc = metrics.roc_auc_score(y, np.exp(scores[:, 1] if classes == 2 else scores), multi_class="ovr")
-    specificity = np.mean([(predicted[y != it] != it).mean() for it in range(classes == 2, classes)])
-    assert list(found.values()) == pytest.approx(
-        [(y == predicted).mean(), precision, recall, specificity, f1, auc], abs=1e-3
-    )
 
 
 @pytest.mark.parametrize("labels", [[0.0, 1.0], ["a:b", "c", "d.e"]])

@@ -24,12 +24,12 @@ def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=No
     settings = load_settings("default", changes or {})
     texts, half = reviews.text.tolist(), len(reviews) // 2
     labels, y = np.unique(reviews.label, return_inverse=True)
-    tokeniser, learners = Tokeniser(settings.text, stop_words), list(settings.base_learners)
+    tokeniser, learners = Tokeniser.latest(settings.text, stop_words), list(settings.base_learners)
 
     def vocabulary(view):
         terms = settings.text.terms(view)
         if terms.terms == "hashed":
-            return HashedTerms(terms.max_terms)
+            return HashedTerms(terms.term_limit())
         return counted_terms(tokeniser.document_frequencies(texts, [view])[view], terms, len(texts), view)
 
     vectoriser = Vectoriser(tokeniser, {view: vocabulary(view) for view in settings.views})

@@ -48,7 +48,7 @@ class Sample:
         def vocabulary(view: str) -> Vocabulary:
             settings = tokeniser.settings.terms(view)
             if settings.terms == "hashed":
-                return HashedTerms(settings.max_terms)
+                return HashedTerms(settings.term_limit())
             return counted_terms(tallies[view], settings, len(rows), view)
 
         return Vectoriser(tokeniser, {view: vocabulary(view) for view in views})

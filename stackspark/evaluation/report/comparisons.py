@@ -1,14 +1,15 @@
 """Accuracies with their uncertainty, and whether a difference between two of them is more than chance."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv, ndtri
 
-from stackspark.ensemble.meta_features import meta_inputs, meta_matrix
-from stackspark.ensemble.selection import PARTS, MetaRows
-from stackspark.learners import lda
+from stackspark.ensemble.meta_features import meta_inputs
+from stackspark.ensemble.selection import CrossValidation, MetaRows
+from stackspark.metrics import PairedComparison
 from stackspark.settings.learners import LdaSettings
 
 ALPHA = 0.05
@@ -61,30 +62,18 @@ def against_class(confusion: NDArray[np.int64], label: int) -> Duel:
     return Duel(int(confusion.trace() - shared), int(confusion[label].sum() - shared), int(confusion.sum()))
 
 
-def contributions(rows: MetaRows, learners: list[str]) -> dict[str, Duel]:
-    """A linear meta learner with every base learner, against one that is fitted without each in turn."""
-    kept = slice(None, None, -(-len(rows.y) // _MOST_META_ROWS))
-    features, y, parts = (
-        {name: it[kept] for name, it in rows.features.items()},
-        rows.y[kept],
-        rows.parts[kept],
-    )
-
-    def correct(members: list[str]) -> NDArray[np.bool_]:
-        x = meta_matrix(features, meta_inputs(features, members, "scores"))
-        x = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
-        answers = np.zeros_like(y)
-        for inside in (parts == part for part in range(PARTS)):
-            if not inside.all():
-                seen, taught = np.unique(y[~inside], return_inverse=True)
-                scores = lda.fit(x[~inside], taught, LdaSettings(kind="lda"), 0).scores(x[inside])
-                answers[inside] = seen.take(scores.argmax(axis=1), mode="clip")
-        return answers == y
-
+def contributions(rows: MetaRows, learners: list[str]) -> dict[str, PairedComparison]:
+    """For each learner, compare a linear meta learner on all the learners with one that lacks it."""
     if len(learners) < 2:
         return {}
-    whole = correct(learners)
-    without = {name: correct([it for it in learners if it != name]) for name in learners}
+    sample = rows.take(slice(None, None, math.ceil(len(rows.y) / _MOST_META_ROWS)))
+
+    def correct(members: list[str]) -> NDArray[np.bool_]:
+        inputs = meta_inputs(sample.features, members, "scores")
+        return CrossValidation(sample, inputs, LdaSettings(kind="lda"), 0).scores().argmax(axis=1) == sample.y
+
+    with_all = correct(learners)
     return {
-        name: Duel(int((whole & ~it).sum()), int((it & ~whole).sum()), len(y)) for name, it in without.items()
+        name: PairedComparison.of(with_all, correct([other for other in learners if other != name]))
+        for name in learners
     }
