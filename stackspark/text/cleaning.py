@@ -18,7 +18,6 @@ _Edits = Iterator[tuple[int, int, str]]  # start, end, and the text that replace
 
 # An attribute needs an equals sign, so that "x <y and y> z" is not taken for a tag.
 _TAG = re.compile(r"</?[A-Za-z][A-Za-z0-9]{0,15}+(?:\s[^<>=]{1,40}=[^<>]{0,2000})?\s?/?>")
-TAG = _TAG.pattern
 _ENTITY = re.compile(r"&(?:amp;)?(?:#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,30});")
 _APOSTROPHES = "\u2018\u2019\u02bc\u00b4\u0092"  # U+0092 is Windows' curly one, misdecoded
 

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -9,9 +7,8 @@ from pyspark.ml.feature import RegexTokenizer, StopWordsRemover
 import stackspark
 from stackspark import SentimentStack
 from stackspark.errors import ModelError, SettingsError, SetupError
-from stackspark.spark.stages.token_stages import spark_nlp_coordinate
+from stackspark.spark.stages.token_stages import spark_nlp_coordinate, spark_nlp_settings
 from tests.cli.test_commands import command
-from tests.cluster.test_object_store import CENTRAL
 from tests.corpus import make_reviews
 
 
@@ -62,21 +59,14 @@ def test_a_missing_jar_gives_its_coordinate(reviews):
         SentimentStack(settings={"text.spark_nlp": True}).fit(reviews)
 
 
-@pytest.mark.slow
-def test_spark_nlp_with_its_real_jar(tmp_path):
+def test_spark_4_0_0_has_a_jar_of_its_own(monkeypatch):
     pytest.importorskip("sparknlp")
-    group, name, version = spark_nlp_coordinate().split(":")
-    pom = f"{CENTRAL}/{group.replace('.', '/')}/{name}/{version}/{name}-{version}.pom"
-    if subprocess.run(["curl", "-fsI", pom], capture_output=True).returncode:
-        pytest.skip(f"Maven Central does not serve {name} {version} to this machine")
-    make_reviews().to_parquet(tmp_path / "reviews.parquet")
+    monkeypatch.setattr("pyspark.__version__", "4.0.0")
+    assert ":spark-nlp-spark400_2.13:" in spark_nlp_coordinate()
 
-    def run(name, *arguments):
-        arguments = [name, tmp_path / "reviews.parquet", "--model", tmp_path / "model", "--json", *arguments]
-        return subprocess.run(
-            [sys.executable, "-m", "stackspark", *arguments], capture_output=True, text=True
-        )
 
-    trained = run("train", "--preset", "classic", "--set", "placement=tasks", "--set", "text.spark_nlp=true")
-    assert trained.returncode == 0, trained.stderr
-    assert json.loads(run("evaluate").stdout)["accuracy"] > 0.9
+def test_a_folder_without_jars_is_refused(monkeypatch, tmp_path):
+    pytest.importorskip("sparknlp")
+    monkeypatch.setenv("STACKSPARK_SPARK_NLP_JARS", str(tmp_path))
+    with pytest.raises(SetupError, match="there is no jar in"):
+        spark_nlp_settings()

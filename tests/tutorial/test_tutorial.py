@@ -27,7 +27,7 @@ def run_blocks(page, folder):
 
 def test_the_tutorial_trains_reports_scores_and_serves(shared_data, tmp_path):
     reviews = pd.read_parquet(shared_data / "imdb" / "train.parquet").sample(4_000, random_state=0)
-    reviews["label"] = reviews.label.replace({0: "negative", 1: "positive"})
+    reviews["label"] = reviews.label.replace({"neg": "negative", "pos": "positive"})
     reviews[1_000:].to_csv(tmp_path / "train.csv", index=False)
     reviews[:1_000].to_csv(tmp_path / "test.csv", index=False)
     explained, served = run_blocks("tutorial.md", tmp_path)

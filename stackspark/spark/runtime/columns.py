@@ -14,6 +14,7 @@ from pyspark.sql.types import ArrayType, BooleanType, FractionalType, IntegralTy
 from stackspark.ensemble.decision import Label
 from stackspark.ensemble.meta_features import CLASS_SUFFIX, OUTSIDE_PREFIX
 from stackspark.errors import InputError
+from stackspark.spark.runtime.dates import seconds_column
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
 from stackspark.text.vectoriser import decode_reviews as decode_reviews
 
@@ -131,9 +132,8 @@ def number_column(frame: DataFrame, name: str, param: str) -> Column:
 
 
 def time_column(frame: DataFrame, name: str, param: str) -> Column:
-    """Numbers as they are; dates and timestamps, typed or written, as seconds."""
-    text = f"CAST({quoted(find_field(frame, name, param).name)} AS STRING)"
-    return F.expr(f"coalesce(try_cast({text} AS DOUBLE), CAST(try_cast({text} AS TIMESTAMP) AS DOUBLE))")
+    """Return dates, however they are written, as seconds."""
+    return seconds_column(frame, find_field(frame, name, param).name, param)
 
 
 def outside_score(frame: DataFrame, name: str) -> Column:

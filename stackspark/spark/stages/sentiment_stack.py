@@ -118,7 +118,7 @@ class SentimentStack(
         stages = fit_token_stages(dataset, text, settings.text)
         tokeniser = make_tokeniser(remaining_steps(settings.text))
         if stages:
-            dataset = with_tokens(dataset, text, stages)
+            dataset = with_tokens(dataset, text, stages, settings.text)
             payload = replace(text_payload(dataset, TOKENS, "textCol"), key=F.xxhash64(text))
         else:
             payload = text_payload(dataset, self.getTextCol(), "textCol")
@@ -241,7 +241,8 @@ class SentimentStackModel(StackModel, _SentimentParams):
     def prepare(self, frame: DataFrame, text: Column) -> tuple[DataFrame, Column]:
         """Return `frame` and what the model reads of `text`: its bytes, or the tokens of its Spark stages."""
         if self.stages:
-            return with_tokens(frame, text, self.stages), F.array_compact(TOKENS)
+            settings = self.fitted.vectoriser.tokeniser.settings
+            return with_tokens(frame, text, self.stages, settings), F.array_compact(TOKENS)
         return frame, text_bytes(text)
 
     def score(self, frame: DataFrame, review: Column) -> Scored:

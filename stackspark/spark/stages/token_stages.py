@@ -1,56 +1,82 @@
-"""Tokens from other Spark stages, in place of our tokeniser: Spark NLP's, or the user's own."""
+"""Take tokens from other Spark stages, Spark NLP's or the user's own, in place of the built-in tokeniser."""
 
+import os
 import pkgutil
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyspark
 from pyspark.ml import Pipeline, PipelineModel
-from pyspark.ml.feature import SQLTransformer
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from stackspark.errors import SettingsError, SetupError, first_line
 from stackspark.progress import log
 from stackspark.settings.text import TextSettings
+from stackspark.spark.runtime.columns import text_bytes
 from stackspark.spark.training.vocabulary import stop_words
-from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS, TAG
+from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS, Cleaner
+from stackspark.text.tokens import character_kinds, spell, split
+from stackspark.text.vectoriser import chunks, decode_reviews
 
 TOKENS = "_stackspark_tokens"
+JARS_VARIABLE = "STACKSPARK_SPARK_NLP_JARS"
 
 _ROW = "_stackspark_row"
+_SPACED = "stackspark_spaced"  # saved pipelines read this column, so its name is part of the model format
 
 
 def spark_nlp_coordinate() -> str:
-    """The Maven coordinate of the jar that suits this Spark and the installed Python package."""
+    """Return the Maven coordinate of the jar that suits this Spark and the installed Python package."""
     if not find_spec("sparknlp"):
         raise SetupError("text.spark_nlp needs the package spark-nlp; install stackspark's extra `spark-nlp`")
-    scala = "2.12" if pyspark.__version__.startswith("3.") else "2.13"
-    return f"com.johnsnowlabs.nlp:spark-nlp_{scala}:{version('spark-nlp')}"
+    if pyspark.__version__.startswith("3."):
+        artifact = "spark-nlp_2.12"
+    else:
+        artifact = "spark-nlp-spark400_2.13" if pyspark.__version__ == "4.0.0" else "spark-nlp_2.13"
+    return f"com.johnsnowlabs.nlp:{artifact}:{version('spark-nlp')}"
+
+
+def spark_nlp_settings() -> dict[str, str]:
+    """Return the Spark settings that give a new session Spark NLP: the user's own jars, or else Maven's."""
+    coordinate = spark_nlp_coordinate()
+    if not (folder := os.environ.get(JARS_VARIABLE)):
+        return {"spark.jars.packages": coordinate}
+    if not (jars := sorted(Path(folder).resolve().glob("*.jar"))):
+        raise SetupError(
+            f"there is no jar in {folder}; set {JARS_VARIABLE} to a folder that has {coordinate}"
+        )
+    return {"spark.jars": ",".join(jar.as_uri() for jar in jars)}
 
 
 def require_spark_nlp() -> None:
+    """Refuse to go on unless Spark NLP's Python package and its jar are both there."""
     coordinate = spark_nlp_coordinate()
+    if not find_spec("distutils"):  # Python 3.12 removed it, and setuptools supplies it
+        raise SetupError("Spark NLP imports distutils, which this Python lacks; run pip install setuptools")
     from sparknlp.base import DocumentAssembler
 
     try:
         DocumentAssembler()
     except (TypeError, AttributeError, AssertionError):  # what Py4J raises when there is no such class
         raise SetupError(
-            f"Spark NLP's jar is missing; start classic Spark with --packages {coordinate}"
+            f"Spark NLP's jar is missing; start classic Spark with --packages {coordinate}, or with --jars"
         ) from None
 
 
 def fit_token_stages(frame: DataFrame, text: Column, settings: TextSettings) -> PipelineModel | None:
-    """Stages that read the column `text`, and add `tokens`."""
+    """Fit the stages that the settings ask for, if any. They read the column `text`, and add `tokens`."""
     if settings.spark_nlp:
         require_spark_nlp()
     if not (settings.stages or settings.spark_nlp):
         return None
     stages = _own_stages(settings.stages) if settings.stages else _spark_nlp_stages(settings)
     log.info("Spark stages make the tokens, so this model will need Spark to score")
-    texts = frame.select(_readable(text))
+    texts = frame.select(*_inputs(text, stages, settings))
     fitted = Pipeline(stages=stages).fit(texts)
     if ("tokens", "array<string>") not in fitted.transform(texts).dtypes:
         raise SettingsError(f"the stages of {settings.stages} must add an array of strings named `tokens`")
@@ -58,23 +84,45 @@ def fit_token_stages(frame: DataFrame, text: Column, settings: TextSettings) -> 
 
 
 def remaining_steps(settings: TextSettings) -> TextSettings:
-    """What is left for our vectoriser to do to the stages' tokens."""
+    """Return the settings without the steps that the stages have already taken."""
     done: dict[str, Any] = {"stages": "", "spark_nlp": False}
     if settings.spark_nlp and not settings.stages:
         done |= {"stop_words": "keep", "stem": settings.stem and not _stems(settings)}
     return settings.model_copy(update=done)
 
 
-def with_tokens(frame: DataFrame, text: Column, stages: PipelineModel) -> DataFrame:
-    """`frame` and TOKENS. Its columns travel in a struct, so that no stage's column can clash with one."""
-    tokenised = stages.transform(frame.select(F.struct("*").alias(_ROW), _readable(text)))
+def with_tokens(frame: DataFrame, text: Column, stages: PipelineModel, settings: TextSettings) -> DataFrame:
+    """Add the column TOKENS. The others travel in a struct, so that no stage's column can clash with one."""
+    tokenised = stages.transform(
+        frame.select(F.struct("*").alias(_ROW), *_inputs(text, stages.stages, settings))
+    )
     # A review whose words were all dropped is not a blank one.
     tokens = F.when(F.size("tokens") > 0, F.col("tokens")).otherwise(F.array(F.lit("")))
     return tokenised.select(f"{_ROW}.*", F.when(F.col("text").rlike(r"(?U)\S"), tokens).alias(TOKENS))
 
 
-def _readable(text: Column) -> Column:
-    return F.substring(F.coalesce(text, F.lit("")), 1, MAX_REVIEW_CHARACTERS).alias("text")
+def _inputs(text: Column, stages: list[Any], settings: TextSettings) -> list[Column]:
+    """Return the columns that `stages` may read: the text, and for Spark NLP's also the spaced text."""
+    text = F.coalesce(text, F.lit(""))
+    columns = [F.substring(text, 1, MAX_REVIEW_CHARACTERS).alias("text")]
+    if stages and _SPACED in stages[0].extractParamMap().values():
+
+        @F.pandas_udf("string")  # type: ignore[call-overload]
+        def space(values: pd.Series) -> pd.Series:
+            texts = decode_reviews(values)
+            return pd.Series([text for chunk in chunks(texts) for text in _spaced(texts[chunk], settings)])
+
+        columns.append(space(text_bytes(text)).alias(_SPACED))
+    return columns
+
+
+def _spaced(texts: list[str], settings: TextSettings) -> list[str]:
+    """Clean `texts`, and put spaces between their tokens. Spark NLP's Tokenizer cannot split "Bad.Never"."""
+    cleaner = Cleaner(lowercase=False, emoticons=bool(settings.punctuation))  # case is folded afterwards
+    tokens = split(texts, cleaner, character_kinds(settings.digits, settings.punctuation))
+    text = spell(tokens.text)
+    words = [text[start:end] for start, end in zip(tokens.starts.tolist(), tokens.ends.tolist(), strict=True)]
+    return [" ".join(words[first:last]).replace("`", "'") for first, last in pairwise(tokens.offsets)]
 
 
 def _own_stages(name: str) -> list[Any]:
@@ -88,27 +136,24 @@ def _own_stages(name: str) -> list[Any]:
 
 
 def _stems(settings: TextSettings) -> bool:
-    """Spark NLP stems English alone. Lemmas come first, and are ours: its lemmatiser needs a download."""
+    """Whether Spark NLP stems. It knows only English, and cannot if our lemmatiser must come first."""
     return settings.stem and settings.language == "english" and not settings.lemmatise
 
 
 def _spark_nlp_stages(settings: TextSettings) -> list[Any]:
-    from sparknlp.annotator import Normalizer, Stemmer, StopWordsCleaner, Tokenizer
+    from sparknlp.annotator import Stemmer, StopWordsCleaner, Tokenizer
     from sparknlp.base import DocumentAssembler, Finisher
 
-    without_tags = f"SELECT *, regexp_replace(text, r'{TAG}', ' ') AS plain FROM __THIS__"
-    kept = "".join(rf"\x{{{ord(mark):x}}}" for mark in f"'{settings.punctuation}")
+    # The text is already cleaned and spaced. A Normalizer would only delete emoji and vowel signs.
     annotators = [
         Tokenizer(),
-        Normalizer().setLowercase(settings.lowercase).setCleanupPatterns([rf"[^\pL\pN{kept}]"]),
         *([StopWordsCleaner().setStopWords(stop_words(settings))] if settings.stop_words != "keep" else []),
         *([Stemmer()] if _stems(settings) else []),
     ]
     for step, annotator in enumerate(annotators):
         annotator.setInputCols([f"step{step}"]).setOutputCol(f"step{step + 1}")
     return [
-        SQLTransformer(statement=without_tags),
-        DocumentAssembler().setInputCol("plain").setOutputCol("step0"),
+        DocumentAssembler().setInputCol(_SPACED).setOutputCol("step0"),
         *annotators,
         Finisher().setInputCols([f"step{len(annotators)}"]).setOutputCols(["tokens"]),
     ]
