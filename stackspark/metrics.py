@@ -13,7 +13,7 @@ ALPHA = 0.05  # tests and intervals are at the 95% level
 _BINS = 2_000
 _BIN_RANGE = 5.0  # the bins cover asinh(log-odds) from minus this to this, so odds of up to e^74 either way
 _CLASS_METRICS = ("precision", "recall", "specificity", "f1", "auc")
-_RARE_CLASS_METRICS = ("precision", "recall", "f1", "average_precision")
+_RARE_CLASS_METRICS = ("precision", "recall", "specificity", "f1", "average_precision")
 
 
 class PairedComparison(NamedTuple):
@@ -165,6 +165,21 @@ class ClassificationCounts:
         if labels is not None:
             figures["rare_class"] = labels[self.rarest_class]
         return {prefix + name: value for name, value in figures.items()}
+
+
+def leaderboard_metrics(classes: int) -> dict[str, str]:
+    """The metrics that a leaderboard shows after accuracy, by their headings.
+
+    With two classes they are the rarer one's, since a classifier that ignores it looks good on the other.
+    """
+    prefix = "rare_" if classes == 2 else ""
+    return {
+        "balanced": "balanced_accuracy",
+        **{name: prefix + name for name in ("precision", "recall", "specificity")},
+        "F1": f"{prefix}f1",
+        "AP": "rare_average_precision",
+        "AUC": "auc",
+    }
 
 
 def confusion_matrix(y: NDArray, predicted: NDArray, classes: int) -> NDArray[np.int64]:

@@ -24,6 +24,7 @@ def test_metrics_add_up_over_batches_and_match_scikit_learn(shares):
         "balanced_accuracy": metrics.balanced_accuracy_score(y, predicted),
         "specificity": np.mean([(predicted[y != c] != c).mean() for c in range(classes == 2, classes)]),
         "auc": metrics.roc_auc_score(y, np.exp(scores[:, 1] if classes == 2 else scores), multi_class="ovr"),
+        "rare_specificity": (predicted[y != rare] != rare).mean(),
         "rare_average_precision": metrics.average_precision_score(y == rare, scores[:, rare]),
         **dict(zip(names, overall, strict=False)),
         **{f"rare_{name}": value for name, value in zip(names, of_rare, strict=False)},

@@ -1,4 +1,7 @@
-"""The commands and their arguments. Each imports its work only when run, so that --help is quick."""
+"""The commands and their arguments.
+
+Each imports its work only when it runs, so that --help is quick and Java can start during the imports.
+"""
 
 import atexit
 import gc
@@ -9,6 +12,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from stackspark.cli import interruption
 from stackspark.cli.options import (
     AsJson,
     Assignments,
@@ -20,6 +24,7 @@ from stackspark.cli.options import (
     Reading,
     TrustPickle,
     reads_reviews,
+    with_flags,
 )
 from stackspark.errors import StackSparkError
 from stackspark.progress import log
@@ -59,20 +64,22 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train the stack, print its leaderboard, and save it with a report."""
-    from stackspark.cli import train as work
+    log.info("Starting Spark ...")
+    from stackspark.cli.session import Needs, spark_session
+    from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
 
+    from_file = read_settings_file(config) if config else {}
+    settings = load_settings(preset, from_file, parse_assignments(assignments or []))
+    options = reading.options()
     params = {"groupCol": group, "timeCol": time, "keyCol": key, "outsideCols": outside, "workDir": work_dir}
-    estimator = work.make_estimator(preset, config, assignments or [], params)
-    work.run(
-        estimator,
-        inputs,
-        test,
-        reading.options(malformed_output=_beside(model)),
-        model,
-        overwrite,
-        as_json,
-        mlflow,
-    )
+    needs = Needs(inputs, "training", settings.text.spark_nlp, module="stackspark.cli.train")
+    with spark_session(needs) as spark:
+        from stackspark.cli.train import TrainRequest, run
+
+        run(
+            spark,
+            TrainRequest(inputs, test, options, model, preset, settings, params, overwrite, as_json, mlflow),
+        )
 
 
 @app.command()
@@ -93,14 +100,18 @@ def score(
     trust_pickle: TrustPickle = False,
 ) -> None:
     """Add a prediction and probabilities to every row."""
-    from stackspark.cli import score as work
+    from stackspark.cli.session import Needs, needs_spark_nlp_jar, spark_session
 
-    options = reading.options(malformed_output=_beside(output))
-    job = work.ScoreRequest(inputs, options, model, trust_pickle, output, output_format, explain)
-    if stream or checkpoint or once:
-        work.follow(job, checkpoint, once)
-    else:
-        work.run(job, overwrite)
+    options, is_table = reading.options(), output_format == "table"
+    needs = Needs(inputs, "scoring", needs_spark_nlp_jar(model), is_table, module="stackspark.cli.score")
+    with spark_session(needs) as spark:
+        from stackspark.cli.score import ScoreRequest, follow, run
+
+        request = ScoreRequest(inputs, options, model, trust_pickle, output, output_format, explain)
+        if stream or checkpoint or once:
+            follow(spark, request, checkpoint, once)
+        else:
+            run(spark, request, overwrite)
 
 
 @app.command()
@@ -110,15 +121,19 @@ def evaluate(
     model: ModelFolder,
     reading: Reading,
     report: Annotated[
-        str | None, Option(metavar="FILE", help="The HTML report [a new file in the model's reports/].")
+        str | None, Option(metavar="FILE", help="The HTML report [a new file in MODEL-reports/].")
     ] = None,
     as_json: AsJson = False,
     trust_pickle: TrustPickle = False,
 ) -> None:
     """Measure a model on labelled reviews, and write a report."""
-    from stackspark.cli import evaluate as work
+    from stackspark.cli.session import Needs, needs_spark_nlp_jar, spark_session
 
-    work.run(inputs, reading, model, trust_pickle, as_json, report)
+    needs = Needs(inputs, "scoring", needs_spark_nlp_jar(model), module="stackspark.cli.evaluate")
+    with spark_session(needs) as spark:
+        from stackspark.cli.evaluate import run
+
+        run(spark, inputs, reading, model, trust_pickle=trust_pickle, as_json=as_json, report=report)
 
 
 @app.command()
@@ -168,14 +183,23 @@ def paper(
 @app.command()
 def doctor() -> None:
     """Check Java, Spark, Python and our dependencies, on the driver and the workers."""
-    from stackspark.cli import doctor as work
+    from stackspark.cli import environment
+    from stackspark.cli.session import spark_session
 
-    work.run()
+    print(f"ok  {environment.summarise('driver', environment.check_driver())}")
+    if "SPARK_REMOTE" not in os.environ:
+        print(f"ok  Java {environment.check_java()}")
+    with spark_session(check=False) as spark:
+        print(f"ok  Spark {environment.check_spark(spark)}")
+        for worker in environment.check_workers(spark):
+            print(f"ok  {environment.summarise('worker', worker)}")
 
 
-def _beside(result: str) -> str:
-    """Where malformed records go unless the user says. The folder is made only if there are any."""
-    return f"{result.rstrip('/')}-malformed"
+class _WithFlags(logging.Formatter):
+    """The library's messages name Python's arguments, and a command's should name its options."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return with_flags(super().format(record))
 
 
 def _skip_last_collection() -> None:
@@ -192,10 +216,12 @@ def main(command: str | None = None) -> None:
         separate_standard_error()
     atexit.register(_skip_last_collection)
     log.handlers = [logging.StreamHandler()]
+    log.handlers[0].setFormatter(_WithFlags())
     log.setLevel(logging.INFO)
     try:
-        app([command, *sys.argv[1:]] if command else None, prog_name="stackspark")
+        with interruption.ending_quietly():
+            app([command, *sys.argv[1:]] if command else None, prog_name="stackspark")
     except (StackSparkError, OSError) as error:
         if os.environ.get("STACKSPARK_DEBUG"):
             raise
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {with_flags(str(error))}")

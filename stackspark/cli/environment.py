@@ -1,4 +1,4 @@
-"""Check that the driver and the workers have what a job needs. Jobs and `doctor` use the same words."""
+"""Find Java, and check that the driver and the workers have what a job needs. `doctor` prints the results."""
 
 import os
 import re
@@ -15,7 +15,6 @@ from pyspark.sql import functions as F
 
 from stackspark import __version__
 from stackspark.errors import SetupError, first_line
-from stackspark.spark.runtime.tasks import count_slots
 
 _MODULES = (
     "stackspark",
@@ -29,6 +28,7 @@ _MODULES = (
     "Stemmer",
     "regex",
 )
+_USERS_JAVA_OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
 _JAVA_REMEDY = (
     "install Java 17 (apt install openjdk-17-jre-headless, brew install openjdk@17, "
     "or conda install -c conda-forge openjdk=17), or point JAVA_HOME at it"
@@ -50,7 +50,7 @@ def find_java() -> str:
 
 
 def check_java() -> str:
-    """Its version."""
+    """Return the version of Java, or raise SetupError if this Spark cannot run on it."""
     java = find_java()
     banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
     if not (found := re.search(r'version "((?:1\.)?(\d+)[^"]*)"', banner)):
@@ -61,18 +61,40 @@ def check_java() -> str:
     return found[1]
 
 
+def class_archive(java_version: str) -> Path:
+    """Where `stackspark.cli.class_archive` puts the class-data archive for this Spark and Java."""
+    installed = int(Path(pyspark.__file__).stat().st_mtime)
+    return Path(
+        sys.prefix, "share/stackspark", f"spark-{pyspark.__version__}-{installed}-java-{java_version}.jsa"
+    )
+
+
+def class_archive_options(java_version: str) -> list[str]:
+    """Java's options for using the class-data archive, if there is one."""
+    archive = class_archive(java_version)
+    # Java 17 can crash when a profiler or agent rewrites an archived class.
+    has_agent = any(re.search("agent|FlightRec", os.environ.get(name, "")) for name in _USERS_JAVA_OPTIONS)
+    if has_agent or not archive.exists():
+        return []
+    return [f'-XX:SharedArchiveFile="{archive}"', "-Xlog:disable"]
+
+
 def check_spark(spark: SparkSession) -> str:
+    """Return the version of Spark, or raise SetupError if it is too old."""
     if tuple(map(int, spark.version.split(".")[:2])) < (3, 5):
         raise SetupError(f"Spark {spark.version} is too old; use Spark 3.5 or later")
     return spark.version
 
 
 def check_driver() -> dict[str, str]:
-    return _judged(_make_probe()(), "the driver", "install stackspark again, with its dependencies")
+    """Return the versions in this process, or raise SetupError if a dependency is missing."""
+    return _require_packages(_make_probe()(), "the driver", "install stackspark again, with its dependencies")
 
 
 def check_workers(spark: SparkSession) -> list[dict[str, str]]:
-    """What each worker has. A plain UDF asks, since Arrow may be the very thing that is missing."""
+    """Return the versions on each worker. A plain UDF asks, since Arrow may be the thing that is missing."""
+    from stackspark.spark.runtime.tasks import count_slots  # it brings pandas, which Java need not wait for
+
     check_spark(spark)
     slots = count_slots(spark)
     probe = F.udf(_make_probe(), "map<string,string>", useArrow=False).asNondeterministic()
@@ -88,11 +110,18 @@ def check_workers(spark: SparkSession) -> list[dict[str, str]]:
         ) from error
     by_host = {row[0]["host"]: row[0] for row in rows}
     return [
-        _judged(found, f"the worker on {host}", _WORKER_REMEDY) for host, found in sorted(by_host.items())
+        _require_packages(found, f"the worker on {host}", _WORKER_REMEDY)
+        for host, found in sorted(by_host.items())
     ]
 
 
-def _judged(found: dict[str, str], where: str, remedy: str) -> dict[str, str]:
+def summarise(role: str, found: dict[str, str]) -> str:
+    """One line on what `check_driver` or `check_workers` found."""
+    versions = (f"{name} {version}" for name, version in found.items() if name not in ("host", "executable"))
+    return f"{role} on {found['host']}: {', '.join(versions)}"
+
+
+def _require_packages(found: dict[str, str], where: str, remedy: str) -> dict[str, str]:
     if missing := [name for name in _MODULES if not found[name]]:
         raise SetupError(f"{where} lacks {', '.join(missing)} in {found['executable']}; {remedy}")
     if found["stackspark"] != __version__:

@@ -1,60 +1,72 @@
-"""`stackspark evaluate`."""
+"""`stackspark evaluate`: measure a saved model on labelled reviews."""
 
 from typing import Any
 
+from pyspark.sql import SparkSession
+
 from stackspark.cli.options import Reading
-from stackspark.cli.output import console, print_json, print_leaderboard
-from stackspark.cli.session import Needs, needs_spark_nlp_jar, spark_session
-from stackspark.errors import OutputError
-from stackspark.evaluation import report
-from stackspark.evaluation.measure import Totals, class_column, figures, measure
-from stackspark.evaluation.report.destination import choose_destination
-from stackspark.progress import log
+from stackspark.cli.output import print_json, print_leaderboard, warn_if_no_better_than_guessing
+from stackspark.evaluation.measure import Totals, class_column, estimate_overlap, figures, measure
+from stackspark.evaluation.report import describe_model, learners_used, render_report
+from stackspark.evaluation.report.destination import evaluation_destinations, write_report
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import CLASS_COUNTS
+from stackspark.spark.runtime.stopwatch import showing_progress
 from stackspark.spark.stages.sentiment_stack import SentimentStackModel
 
 
 def run(
-    inputs: list[str], reading: Reading, path: str, trust_pickle: bool, as_json: bool, report_path: str | None
+    spark: SparkSession,
+    inputs: list[str],
+    reading: Reading,
+    path: str,
+    *,
+    trust_pickle: bool,
+    as_json: bool,
+    report: str | None,
 ) -> None:
-    report.preload()
-    with spark_session(Needs(inputs, "scoring", needs_spark_nlp_jar(path))) as spark:
-        model = SentimentStackModel.read().trustPickle(trust_pickle).load(path)
-        destination = choose_destination(spark, report_path, path)
-        # Stars are read into as many classes as the model has, unless the user says otherwise.
-        options = reading.options(classes=min((n for n in CLASS_COUNTS if n >= len(model.labels)), default=2))
-        with open_dump(spark, inputs, options) as dump:
+    model = SentimentStackModel.read().trustPickle(trust_pickle).load(path)
+    destinations = evaluation_destinations(spark, report, path)
+    # Stars are read into as many classes as the model has, unless the user says otherwise.
+    classes = min((count for count in CLASS_COUNTS if count >= len(model.labels)), default=2)
+    with open_dump(spark, inputs, reading.options(classes=classes)) as dump:
+        with showing_progress(0):
             accounting = dump.accounting()
-            y = class_column(list(accounting.labels), model.labels)
+        y = class_column(accounting.labels, model.labels)
+        with showing_progress(accounting.kept):
             totals = measure(model, dump.reviews(), y, accounting.kept)
-        written = None
-        try:
-            destination.write(_render(model, totals, accounting.to_dict()))
-            written = destination.path
-        except OutputError as error:
-            if report_path:
-                raise
-            log.warning("warning: %s", error)  # a model may well be read-only
-        finally:
-            _print_results(model, totals, accounting.to_dict(), written, as_json)
-
-
-def _render(model: SentimentStackModel, totals: Totals, accounting: dict[str, Any]) -> str:
-    from stackspark.evaluation.report.contents import render_report
-
-    training = {"Training": model.summary["accounting"]} if "accounting" in model.summary else {}
-    return render_report(model, totals, training | {"Test": accounting}, is_test=True)
+    written = None
+    try:
+        page = render_report(model, totals, True, accounting.to_dict(), estimate_overlap(totals))
+        written = write_report(page, destinations)
+    finally:  # the figures are worth having without the report
+        _print_results(model, totals, accounting.to_dict(), written, as_json)
+    warn_if_no_better_than_guessing(totals["stack"], model.labels)
 
 
 def _print_results(
-    model: SentimentStackModel, totals: Totals, accounting: dict[str, Any], written: str | None, as_json: bool
+    model: SentimentStackModel, totals: Totals, accounting: dict[str, Any], report: str | None, as_json: bool
 ) -> None:
-    board, outcomes = figures(totals, model.stack), totals["stack"]
+    board, counts, overlap = figures(totals, model.stack), totals["stack"], estimate_overlap(totals)
     if as_json:
-        counts = {"rows": outcomes.rows, "labels": model.labels, "confusion": outcomes.confusion.tolist()}
-        print_json({**board.pop("stack"), **counts, **board, "accounting": accounting, "report": written})
-    else:
-        print_leaderboard(console(), f"% on {outcomes.rows:,} rows, of {accounting['read']:,} read", board)
-        if written:
-            print(f"Report: {written}")
+        print_json(
+            {
+                **board.pop("stack"),
+                "rows": counts.rows,
+                "labels": model.labels,
+                "confusion": counts.confusion.tolist(),
+                "texts_in_training": overlap.rows if overlap else None,
+                "texts_in_training_is_exact": overlap.is_exact if overlap else None,
+                "learners_used": learners_used(model),
+                **board,
+                "accounting": accounting,
+                "report": report,
+            }
+        )
+        return
+    print_leaderboard(f"% on {counts.rows:,} rows, of {accounting['read']:,} read", board, len(model.labels))
+    if overlap:
+        print(f"{'' if overlap.is_exact else 'About '}{overlap.rows:,} of these rows also occur in training.")
+    print(f"The model is {describe_model(model)}.")
+    if report:
+        print(f"Report: {report}")

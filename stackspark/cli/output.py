@@ -2,15 +2,15 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from stackspark.metrics import METRICS
-
-_HEADINGS = {"f1": "F1", "auc": "AUC"}
+from stackspark.metrics import ClassificationCounts, leaderboard_metrics
+from stackspark.progress import log
 
 
 def console(as_json: bool = False) -> Console:
@@ -25,26 +25,50 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def print_leaderboard(to: Console, title: str, board: dict[str, Any], prefix: str = "") -> None:
+def print_leaderboard(title: str, board: dict[str, Any], classes: int, prefix: str = "") -> None:
     """`board` has the sections stack, learners and meta_learners, whose metrics start with `prefix`."""
-    table = Table(
-        "", title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1)
-    )
-    with_costs = prefix == "validation_"
-    for name in [*METRICS, *(["seconds", "engine", "rows"] if with_costs else [])]:
-        table.add_column(_HEADINGS.get(name, name), justify="right")
-    rows = [("stack", board["stack"])]
+    out, own = console(), board["stack"]
+    metrics = {"accuracy": "accuracy", **leaderboard_metrics(classes)}
+    # A terminal of 80 columns has no room for the costs.
+    costs = ["seconds", "engine", "rows"] if prefix == "validation_" and out.width >= 110 else []
+    table = Table("", box=box.SIMPLE_HEAD, padding=0)
+    for heading in [*metrics, *costs]:
+        table.add_column(heading, justify="right", min_width=6)
+    rows = [("stack", own)]
     for section, kind in (("learners", "base"), ("meta_learners", "meta")):
-        ranked = sorted(board[section].items(), key=lambda it: -it[1][f"{prefix}accuracy"])
-        rows += [(f"{kind} {name}", entry) for name, entry in ranked]
+        ranked = sorted(board[section], key=lambda name: -board[section][name][f"{prefix}accuracy"])
+        rows += [(f"{kind} {name}", board[section][name]) for name in ranked]
     for name, entry in rows:
-        cells = ["-" if (it := entry[prefix + metric]) is None else f"{100 * it:.2f}" for metric in METRICS]
-        if with_costs and "seconds" in entry:
+        shares = (entry[prefix + metric] for metric in metrics.values())
+        cells = ["-" if share is None else f"{100 * share:.2f}" for share in shares]
+        if costs and "seconds" in entry:
             cells += [f"{entry['seconds']:.2f}", entry.get("engine", "tasks"), f"{entry['rows']:,}"]
         table.add_row(name, *cells, style="bold" if name == "stack" else None)
-    to.print(table)
-    if (share := board["stack"].get(f"{prefix}routed_share")) is not None:
-        to.print(f"The stack includes a transformer, which read {share:.1%} of the reviews.")
-    if (share := board["stack"].get(f"{prefix}unsure_share")) is not None:
-        accuracy = board["stack"][f"{prefix}accuracy_when_sure"]
-        to.print(f"Unsure of {share:.1%}, and right on {accuracy:.2%} of the rest.")
+    out.print(title, style="bold")
+    rare_class = own[f"{prefix}rare_class"]
+    if classes == 2:
+        out.print(f"Precision to AP (average precision) are for the rarer class, {rare_class}.")
+    else:
+        out.print(f"Precision to F1 are means. AP (average precision) is for the rarest class, {rare_class}.")
+    out.print(table)
+    if (share := own.get(f"{prefix}routed_share")) is not None:
+        out.print(f"The stack includes a transformer, which read {share:.1%} of the reviews.")
+    if (share := own.get(f"{prefix}unsure_share")) is not None:
+        out.print(
+            f"Unsure of {share:.1%}, and right on {own[f'{prefix}accuracy_when_sure']:.2%} of the rest."
+        )
+
+
+def warn_if_no_better_than_guessing(counts: ClassificationCounts, labels: Sequence[object]) -> None:
+    """Warn unless the model's accuracy is clearly above that of always giving the commonest answer."""
+    comparison, metrics = counts.against_commonest(), counts.metrics()
+    if comparison.gain <= 0 or not comparison.is_clear:
+        log.warning(
+            "warning: on these %s rows the model is no better than the commonest answer, beyond chance: it is "
+            "right on %.1f%%, and always answering %s on %.1f%%. Its balanced accuracy is %.1f%%.",
+            f"{counts.rows:,}",
+            100 * metrics["accuracy"],
+            labels[counts.commonest_class],
+            100 * (metrics["accuracy"] - comparison.gain),
+            100 * metrics["balanced_accuracy"],
+        )

@@ -1,60 +1,140 @@
-"""The Spark session of a command: the one that spark-submit or SPARK_REMOTE offers, or a local one."""
+"""The Spark session of a command: the one that spark-submit or SPARK_REMOTE offers, or a local one.
+
+This module imports none of the numerical libraries, so that Java can start while they load.
+"""
 
 import io
 import json
+import math
 import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
 
 from pyspark.sql import SparkSession
 
-from stackspark.cli.class_archive import archive_options
-from stackspark.cli.environment import check_java, check_workers
+from stackspark.cli import interruption
+from stackspark.cli.environment import check_java, check_workers, class_archive_options
 from stackspark.errors import SetupError, StackSparkError, first_line
 from stackspark.spark.daemon import PRELOAD
-from stackspark.spark.runtime.tasks import run_in_tasks
-from stackspark.spark.stages.token_stages import spark_nlp_coordinate
 
 _GIGABYTE = 2**30
 _SMALL_INPUT_BYTES = 50_000_000
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
+_LOCAL_METASTORE = "metastore_db"  # where Spark's own shells keep their catalog too
 
 
 class Needs(NamedTuple):
-    """What must be known of a job before the JVM starts."""
+    """What must be known of a job before Java starts.
+
+    Attributes
+    ----------
+    inputs : sequence of str
+        What the job reads.
+    workers : str
+        What Python workers will do, if that is certain: "scoring" or "training".
+    spark_nlp : bool
+        Whether to fetch Spark NLP's jar.
+    writes_table : bool
+        Whether a local session needs a catalog that outlives it.
+    module : str
+        A module to import while Java starts.
+    """
 
     inputs: Sequence[str] = ()
-    workers: str = ""  # what Python workers will do, if that is certain: "scoring" or "training"
+    workers: str = ""
     spark_nlp: bool = False
+    writes_table: bool = False
+    module: str = ""
+
+
+class _SparkError(SetupError):
+    """Spark itself failed, and the message points to its log."""
 
 
 @contextmanager
 def spark_session(needs: Needs | None = None, *, check: bool = True) -> Iterator[SparkSession]:
-    """Spark's own failures become one line. With `check`, a cluster's workers are checked first."""
+    """Give a session, and turn Spark's own failures into one line. `check` tests a cluster's workers."""
     builder, needs = SparkSession.builder.appName("stackspark"), needs or Needs()
     if "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ:
         with _explaining_failures(None):
-            spark = builder.getOrCreate()
+            with _importing_meanwhile(needs.module):
+                spark = builder.getOrCreate()
+                interruption.stop_with(spark)
             if check and not (spark.conf.get("spark.master", "") or "").startswith("local["):
                 check_workers(spark)
             yield spark
     else:
         with _log_file() as log_file, _explaining_failures(log_file, needs.spark_nlp):
-            yield start_locally(builder, needs, log_file)
+            yield _start_locally(builder, needs, log_file)
 
 
 def needs_spark_nlp_jar(model: str) -> bool:
-    summaries = (stages.with_name("training.json") for stages in Path(model).glob("generation-*/stages"))
-    return any(json.loads(path.read_bytes())["settings"]["text"]["spark_nlp"] for path in summaries)
+    """Whether a saved model tokenises with Spark NLP. Only a local model can say so before Spark starts."""
+    if ":/" not in model and not any(Path(model).glob("generation-*/stages")):
+        return False
+    from stackspark.serving.folders import ArrowFolder, Location
+
+    if not Location.parse(model).is_local:
+        return False
+    folder = ArrowFolder(model)
+    generations = {name.partition("/")[0] for name in folder.files() if "/stages/" in name}
+    with suppress(OSError, ValueError, KeyError):  # loading the model will say what is damaged
+        summaries = [json.loads(folder.read_text(f"{name}/training.json")) for name in generations]
+        return any(summary["settings"]["text"]["spark_nlp"] for summary in summaries)
+    return False
 
 
-class _SparkFailure(SetupError):
-    """Its message points to the log."""
+def separate_standard_error() -> None:
+    """spark-submit merges Python's standard error into its output, so send ours through Java's."""
+    from pyspark.java_gateway import launch_gateway
+
+    jvm_error = launch_gateway().jvm.java.lang.System.err
+
+    class ThroughJvm(io.TextIOBase):
+        def write(self, text: str) -> int:
+            jvm_error.print(text)
+            return len(text)
+
+    sys.stderr = ThroughJvm()
+
+
+def available_resources(system: Path = Path("/")) -> tuple[int, int]:
+    """The cores, and the gigabytes of memory, that this process may use. A container's limits count."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    memory = 8 * _GIGABYTE
+    if hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def numbers(*files: Path) -> list[int]:
+        """The numbers in the files, or none where they are absent or say "max"."""
+        try:
+            return [int(word) for file in files for word in file.read_text().split()]
+        except (OSError, ValueError):
+            return []
+
+    for group in _control_groups(
+        system
+    ):  # version 2 of cgroups has the first names, and version 1 the others
+        memory = min([memory, *numbers(group / "memory.max"), *numbers(group / "memory.limit_in_bytes")])
+        quota = numbers(group / "cpu.max") or numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        if quota and quota[0] > 0:
+            cores = min(cores, math.ceil(quota[0] / quota[1]))
+    return cores, memory // _GIGABYTE
+
+
+def _control_groups(system: Path) -> Iterator[Path]:
+    """The folders of this process's Linux control groups and of their parents, any of which may limit it."""
+    memberships = system / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        yield from (system / "sys/fs/cgroup" / controllers / folder for folder in [group, *group.parents])
 
 
 @contextmanager
@@ -62,27 +142,41 @@ def _explaining_failures(log_file: Path | None, fetches_spark_nlp: bool = False)
     try:
         yield
     except Exception as error:
-        if isinstance(error, StackSparkError) or not type(error).__module__.startswith(("py4j", "pyspark")):
+        is_from_spark = type(error).__module__.startswith(("py4j", "pyspark"))
+        if isinstance(error, StackSparkError) or not is_from_spark or interruption.has_happened():
             raise
         cause = f"Spark failed: {first_line(error)}"
         if fetches_spark_nlp and log_file and "unresolved dependency" in log_file.read_text(errors="replace"):
-            cause = f"cannot get {spark_nlp_coordinate()} from Maven Central"
-        raise _SparkFailure(f"{cause}; see {log_file or 'the log of the driver'}") from error
+            cause = f"cannot get {_spark_nlp_settings().get('spark.jars.packages')} from Maven Central"
+        raise _SparkError(f"{cause}; see {log_file or 'the log of the driver'}") from error
 
 
 @contextmanager
 def _log_file() -> Iterator[Path]:
-    """It is kept only if Spark fails."""
+    """A file for all that Java prints. It is kept only if Spark fails."""
     handle, name = tempfile.mkstemp(prefix="stackspark-", suffix=".log")
     os.close(handle)
     try:
         yield Path(name)
     finally:
-        if not isinstance(sys.exception(), _SparkFailure):
+        # Java still has the file open, and Windows cannot delete an open file.
+        if not isinstance(sys.exception(), _SparkError) and sys.platform != "win32":
             Path(name).unlink()
 
 
-def start_locally(builder: SparkSession.Builder, needs: Needs, log_file: Path) -> SparkSession:
+@contextmanager
+def _importing_meanwhile(module: str) -> Iterator[None]:
+    def load() -> None:
+        with suppress(Exception):  # the command imports it again, and then meets the same fault
+            import_module(module)
+
+    importer = Thread(target=load if module else None, daemon=True)
+    importer.start()
+    yield
+    importer.join()
+
+
+def _start_locally(builder: SparkSession.Builder, needs: Needs, log_file: Path) -> SparkSession:
     java_version = check_java()
     if running := SparkSession.getActiveSession():
         return running
@@ -91,32 +185,45 @@ def start_locally(builder: SparkSession.Builder, needs: Needs, log_file: Path) -
     settings = _sizes() | _jvm_tuning(java_version, _is_small(needs.inputs)) | _worker_tuning(needs.workers)
     settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     if needs.spark_nlp:
-        settings["spark.jars.packages"] = spark_nlp_coordinate()
-    with standard_error_to(log_file):  # the workers print through the JVM
-        spark = builder.config(map=dict(settings)).getOrCreate()
+        settings |= _spark_nlp_settings()
+    may_read_table = not all(Path(name).exists() or "/" in name for name in needs.inputs)
+    if needs.writes_table or (may_read_table and Path(_LOCAL_METASTORE).is_dir()):
+        settings["spark.sql.catalogImplementation"] = "hive"
+    with _importing_meanwhile(needs.module):
+        with _children_printing_to(log_file):
+            spark = builder.config(map=dict(settings)).getOrCreate()
+        interruption.stop_with(spark)
     if needs.workers:
         Thread(target=_wake_workers, args=[spark], daemon=True).start()
     return spark
 
 
+def _spark_nlp_settings() -> dict[str, str]:
+    from stackspark.spark.stages.token_stages import spark_nlp_settings
+
+    return spark_nlp_settings()
+
+
 def _sizes() -> dict[str, str]:
-    memory = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _GIGABYTE if hasattr(os, "sysconf") else 8
-    )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores, memory = available_resources()
     tasks = max(1, min(cores, memory // 2 // _TASK_GIGABYTES))
-    # What few workers leave over goes to the JVM: MLlib slows down once its rows spill to disk.
+    # What a few workers leave over goes to Java, because MLlib slows down once its rows spill to disk.
     heap = max(1, memory // 3, 2 * memory // 3 - tasks * _TASK_GIGABYTES)
     return {
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{heap}g",
         "spark.sql.shuffle.partitions": str(2 * tasks),
+        "spark.sql.files.maxPartitionBytes": "16m",  # small tasks end together, and show progress often
         "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
+        "spark.sql.execution.arrow.maxBytesPerBatch": str(4 << 20),
+        "spark.buffer.size": str(1 << 20),
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",  # it is slow, and gains nothing on reviews
     }
 
 
 def _jvm_tuning(java_version: str, is_brief: bool) -> dict[str, str]:
-    options = ["-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", *archive_options(java_version)]
+    options = ["-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", *class_archive_options(java_version)]
+    options.append("-Dderby.stream.error.field=java.lang.System.err")  # or the catalog leaves a derby.log
     # Isolation is for shared servers, and has the code generator ask for each class over a socket.
     settings = {"spark.sql.artifact.isolation.enabled": "false"}
     if is_brief:  # then the optimising compiler, and large fresh pages, take more time than they win back
@@ -131,49 +238,37 @@ def _worker_tuning(work: str) -> dict[str, str]:
     return {
         "spark.python.daemon.module": "stackspark.spark.daemon",
         f"spark.executorEnv.{PRELOAD}": work,
-        # Keep freed memory: asking the system for fresh pages costs more than the work.
+        # Keep freed memory, because asking the system for fresh pages costs more than the work.
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(_GIGABYTE),
         "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(_GIGABYTE),
     }
 
 
 def _is_small(inputs: Sequence[str]) -> bool:
-    """Whether these are local files, and few enough bytes for a job of seconds."""
-    return (
-        bool(inputs)
-        and all(map(os.path.isfile, inputs))
-        and sum(map(os.path.getsize, inputs)) < _SMALL_INPUT_BYTES
-    )
+    """Whether these are local files, with few enough bytes for a job of seconds."""
+    are_files = bool(inputs) and all(map(os.path.isfile, inputs))
+    return are_files and sum(map(os.path.getsize, inputs)) < _SMALL_INPUT_BYTES
 
 
 def _wake_workers(spark: SparkSession) -> None:
-    """Python takes seconds to start, and the first queries leave a core free."""
+    """Start Python's workers now. That takes seconds, and the first queries leave a core free."""
+    from stackspark.spark.runtime.tasks import run_in_tasks
+
     with suppress(Exception):  # the job's own first task will meet the same fault, and report it
         run_in_tasks(spark, 1, [None], lambda *_: [])
 
 
 @contextmanager
-def standard_error_to(path: Path) -> Iterator[None]:
-    """A process that is started meanwhile writes there for good."""
-    original = os.dup(2)
+def _children_printing_to(path: Path) -> Iterator[None]:
+    """A process that is started meanwhile prints to `path` for good. Spark's workers print through Java."""
+    sys.stdout.flush()
+    originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
     try:
         with path.open("wb") as file:
-            os.dup2(file.fileno(), 2)
+            for descriptor in originals:
+                os.dup2(file.fileno(), descriptor)
         yield
     finally:
-        os.dup2(original, 2)
-        os.close(original)
-
-
-def separate_standard_error() -> None:
-    """spark-submit merges Python's standard error into its output, so send ours through the JVM's."""
-    from pyspark.java_gateway import launch_gateway
-
-    jvm_error = launch_gateway().jvm.java.lang.System.err
-
-    class ThroughJvm(io.TextIOBase):
-        def write(self, text: str) -> int:
-            jvm_error.print(text)
-            return len(text)
-
-    sys.stderr = ThroughJvm()
+        for descriptor, original in originals.items():
+            os.dup2(original, descriptor)
+            os.close(original)

@@ -1,132 +1,157 @@
-"""`stackspark train`."""
+"""`stackspark train`: read the reviews once, fit the stack, measure it, and save it with its report."""
 
+import re
 from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
+from pyspark.sql import SparkSession
+
 from stackspark.cli.accounting import print_accounting
-from stackspark.cli.output import console, print_json, print_leaderboard
-from stackspark.cli.session import Needs, spark_session
-from stackspark.errors import SettingsError
-from stackspark.evaluation import report, tracking
-from stackspark.evaluation.measure import Totals, class_column, figures, measure
-from stackspark.evaluation.report.validation import validation_totals
+from stackspark.cli.output import console, print_json, print_leaderboard, warn_if_no_better_than_guessing
+from stackspark.errors import OutputError, SettingsError
+from stackspark.evaluation import tracking
+from stackspark.evaluation.measure import Overlap, Totals, class_column, figures, measure, validation_totals
+from stackspark.evaluation.page import without_quotations
+from stackspark.evaluation.report import describe_model, learners_used, render_report
+from stackspark.evaluation.report.destination import training_destinations, write_report
 from stackspark.progress import log
+from stackspark.reviews.accounting import Accounting
 from stackspark.reviews.dump import Dump, open_dump
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.texts import shared_texts
-from stackspark.serving.storage import check_destination
-from stackspark.settings.loading import load_settings, parse_assignments, read_settings_file
+from stackspark.serving import storage
+from stackspark.serving.folders import Location
+from stackspark.settings import Settings
 from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.sentiment_stack import SentimentStack, SentimentStackModel
 from stackspark.transformer.packed import require_extra
 
-_REPORT = "report.html"
+
+@dataclass(frozen=True)
+class TrainRequest:
+    """The command's arguments. `params` are those of SentimentStack that name columns and folders."""
+
+    inputs: list[str]
+    test: str | None
+    options: ReadOptions
+    model: str
+    preset: str
+    settings: Settings
+    params: dict[str, Any]
+    overwrite: bool
+    as_json: bool
+    to_mlflow: bool
 
 
-def make_estimator(
-    preset: str, config: Path | None, assignments: list[str], params: dict[str, Any]
-) -> SentimentStack:
-    settings = load_settings(
-        preset, read_settings_file(config) if config else {}, parse_assignments(assignments)
+def run(spark: SparkSession, request: TrainRequest) -> None:
+    estimator = SentimentStack(
+        preset=request.preset, settings=request.settings.model_dump(mode="json"), **request.params
     )
-    return SentimentStack(preset=preset, settings=settings.model_dump(mode="json"), **params)
-
-
-def run(
-    estimator: SentimentStack,
-    inputs: list[str],
-    test: str | None,
-    options: ReadOptions,
-    path: str,
-    overwrite: bool,
-    as_json: bool,
-    to_mlflow: bool,
-) -> None:
-    settings = estimator.resolve_settings()
-    text = settings.text
-    if to_mlflow and (text.spark_nlp or text.stages):
-        raise SettingsError("--mlflow logs a model that needs no Spark; unset text.spark_nlp and text.stages")
-    if to_mlflow:
-        tracking.require_mlflow()
-    if settings.deep.model:
-        require_extra()
-    report.preload()
-    out, stopwatch = console(as_json), Stopwatch()
-    with spark_session(Needs(inputs, "training", text.spark_nlp)) as spark, ExitStack() as dumps:
-        check_destination(open_folder(spark, path), overwrite)
+    malformed_output = request.options.malformed_output or Location.parse(request.model).beside("-malformed")
+    options = replace(request.options, malformed_output=malformed_output)
+    _check_request(spark, request, malformed_output)
+    destinations, stopwatch = training_destinations(spark, request.model), Stopwatch()
+    with ExitStack() as dumps:
         with stopwatch.stage("checking the input"):
-            dump = dumps.enter_context(open_dump(spark, inputs, options))
-            test_dump = test and dumps.enter_context(
-                open_dump(spark, [test], replace(options, malformed_output=None))
-            )
-            accounting = dump.accounting(detailed=True)
-            if test_dump:  # a test file that cannot be used is better refused now than after training
-                class_column(list(test_dump.accounting().labels), list(accounting.labels))
-        print_accounting(out, accounting)
-        model = estimator.fit(dump.reviews())
+            training = dumps.enter_context(open_dump(spark, request.inputs, options, cache=True))
+            test = None
+            if request.test:
+                test_options = replace(options, malformed_output=None)
+                test = dumps.enter_context(open_dump(spark, [request.test], test_options, cache=True))
+            accounting = training.accounting(detailed=True)
+            if test:  # a test file that cannot be used is better refused now than after training
+                class_column(test.accounting().labels, list(accounting.labels))
+        print_accounting(console(request.as_json), accounting)
+
+        model = estimator.fit(training.reviews())
         summary = model.summary
-        summary |= {"preset": estimator.getOrDefault("preset"), "accounting": accounting.to_dict()}
+        summary |= {"preset": request.preset, "accounting": _for_summary(accounting)}
+        summary["stack"]["learners_used"] = learners_used(model)
         stopwatch.seconds |= summary["seconds"]
         summary["seconds"] = stopwatch.seconds
         writer = model.write()
         writer.overwrite()
         try:
-            page = _judge(model, dump, test_dump or None, stopwatch)
-            writer.with_report(page)
+            totals, page = _measure_and_report(model, training, test, stopwatch)
+            writer.with_report(without_quotations(page))
         finally:  # hours of training are not lost to a failure in testing or reporting
-            writer.save(path)
-            log.info("Saved the model in %s", path)
-    summary["report"] = f"{writer.written_to}/{_REPORT}"
+            writer.save(request.model)
+            log.info("Saved the model in %s", request.model)
+    summary["report"] = write_report(page, destinations) or f"{writer.written_to}/{storage.REPORT}"
     try:
-        if to_mlflow:
+        if request.to_mlflow:
             summary["mlflow_model"] = tracking.log_run(model.fitted, summary, page)
     finally:
-        (print_json if as_json else _print_results)(summary)
+        if request.as_json:
+            print_json(summary)
+        else:
+            _print_results(model)
+    warn_if_no_better_than_guessing(totals["stack"], model.labels)
 
 
-def _judge(model: SentimentStackModel, training: Dump, test: Dump | None, stopwatch: Stopwatch) -> str:
-    """The report: on the test rows if there are any, else on the validation rows."""
-    from stackspark.evaluation.report.contents import render_report
+def _check_request(spark: SparkSession, request: TrainRequest, malformed_output: str) -> None:
+    """Refuse now whatever would otherwise fail after the long work."""
+    if request.to_mlflow:
+        if request.settings.text.spark_nlp or request.settings.text.stages:
+            raise SettingsError(
+                "--mlflow logs a model that needs no Spark; unset text.spark_nlp and text.stages"
+            )
+        tracking.require_mlflow()
+    if request.settings.deep.model:
+        require_extra()
+    for option, path in (("--malformed-output", malformed_output), ("--work-dir", request.params["workDir"])):
+        if path and Location.parse(path).is_within(Location.parse(request.model)):
+            raise OutputError(f"{option} {path} lies in the model's folder; choose a place outside it")
+    storage.check_destination(open_folder(spark, request.model), request.overwrite)
 
-    summary, accounts = model.summary, {"Training": model.summary["accounting"]}
-    if test:
-        with stopwatch.stage("testing"):
-            totals = _add_test_figures(model, training, test)
-        accounts["Test"] = summary["test_accounting"] | {"in_training": summary["test_texts_in_training"]}
-    with stopwatch.stage("writing the report"):
-        if not test:
+
+def _for_summary(accounting: Accounting) -> dict[str, Any]:
+    """A label column may hold stray pieces of reviews, which are left out and must not reach the model."""
+    mapping = {
+        value: label
+        for value, label in accounting.label_mapping.items()
+        if label is not None or re.fullmatch(r"[-+\d.,/ ]{0,8}", value)
+    }
+    return accounting.to_dict() | {"label_mapping": mapping}
+
+
+def _measure_and_report(
+    model: SentimentStackModel, training: Dump, test: Dump | None, stopwatch: Stopwatch
+) -> tuple[Totals, str]:
+    """Measure the model on the test rows if there are any, and otherwise on the validation rows."""
+    if test is None:
+        with stopwatch.stage("writing the report"):
             totals = validation_totals(model, training.reviews())
-        return render_report(model, totals, accounts, is_test=bool(test))
-
-
-def _add_test_figures(model: SentimentStackModel, training: Dump, test: Dump) -> Totals:
+            return totals, render_report(model, totals, is_test=False)
     summary, accounting = model.summary, test.accounting()
-    totals = measure(
-        model, test.reviews(), class_column(list(accounting.labels), model.labels), accounting.kept
-    )
-    found = figures(totals, model.stack, "test_")
-    summary["stack"] |= found.pop("stack")
-    for section, entries in found.items():
+    with stopwatch.stage("testing", accounting.kept):
+        y = class_column(accounting.labels, model.labels)
+        totals = measure(model, test.reviews(), y, accounting.kept, with_overlap=False)
+        overlap = Overlap(shared_texts(training.reviews(), test.reviews()), is_exact=True)
+    board = figures(totals, model.stack, "test_")
+    summary["stack"] |= board.pop("stack")
+    for section, entries in board.items():
         for name, metrics in entries.items():
             summary[section][name] |= metrics
-    summary["test_rows"], summary["test_accounting"] = totals["stack"].rows, accounting.to_dict()
-    summary["test_texts_in_training"] = shared_texts(training.reviews(), test.reviews())
-    return totals
+    summary["test_rows"], summary["test_accounting"] = totals["stack"].rows, _for_summary(accounting)
+    summary["test_texts_in_training"] = overlap.rows
+    with stopwatch.stage("writing the report"):
+        return totals, render_report(model, totals, True, summary["test_accounting"], overlap)
 
 
-def _print_results(summary: dict[str, Any]) -> None:
-    out = console()
+def _print_results(model: SentimentStackModel) -> None:
+    summary, classes = model.summary, len(model.labels)
     rows, meta_learner = summary["validation_rows"], summary["stack"]["meta_learner"]
+    print()
     title = f"Validation, % on {rows:,} held-out rows; meta learner: {meta_learner}"
-    out.print()
-    print_leaderboard(out, title, summary, "validation_")
+    print_leaderboard(title, summary, classes, "validation_")
     if "test_rows" in summary:
         rows, shared = summary["test_rows"], summary["test_texts_in_training"]
         title = f"Test, % on {rows:,} rows, of which {shared:,} also occur in training"
-        print_leaderboard(out, title, summary, "test_")
+        print_leaderboard(title, summary, classes, "test_")
+    print(f"The model is {describe_model(model)}.")
     print(f"Report: {summary['report']}")
     if "mlflow_model" in summary:
         print(f"MLflow model: {summary['mlflow_model']}")

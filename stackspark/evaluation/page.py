@@ -5,14 +5,13 @@ import re
 import warnings
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib import rc_context
-from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b7280", "#000000")
@@ -22,7 +21,7 @@ _CHART_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "text.parse_math": False,  # a label may hold dollar signs
     "font.size": 10,
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#c4cad3",
@@ -37,6 +36,14 @@ _CHART_STYLE: dict[Any, Any] = {
     "legend.frameon": False,
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+# These headings are in templates/report/. A user's text is escaped, so it cannot pass for one of them.
+_QUOTING_SECTIONS = re.compile(r'<h2 id="phrases">.*?(?=<h2 id="run">|\Z)', re.DOTALL)
+_NO_QUOTATIONS = """<h2 id="phrases">Phrases and mistakes</h2>
+<p class="note" id="mistakes">
+  This copy quotes no review, so that it can travel with the model. The strongest phrases and the most
+  confident mistakes are in the full report, whose path <code>train</code> and <code>evaluate</code> print.
+</p>
+"""
 
 
 def render(template: str, **values: Any) -> str:
@@ -44,8 +51,18 @@ def render(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(**values)
 
 
-def chart(description: str, draw: Callable[[Figure], object], inches: tuple[float, float]) -> Markup:
+def without_quotations(report: str) -> str:
+    """Return a model's report without the sections that hold text from reviews."""
+    return _QUOTING_SECTIONS.sub(_NO_QUOTATIONS, report)
+
+
+def chart(description: str, draw: Callable[["Figure"], object], inches: tuple[float, float]) -> Markup:
     """What `draw` puts on a figure, as SVG that fits its container. Screen readers get `description`."""
+    # Matplotlib is slow to import, and most reports do without it.
+    from matplotlib import rc_context
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+    from matplotlib.figure import Figure
+
     drawing = io.StringIO()
     # The salt makes clip paths' names repeatable, and different in each chart of a page.
     with rc_context(_CHART_STYLE | {"svg.hashsalt": description}), warnings.catch_warnings():
@@ -72,5 +89,5 @@ def _templates() -> Environment:
 
 
 def _percent(share: float | None, digits: int = 1) -> str:
-    """Without the sign, which a table's heading carries. None and NaN become a dash."""
+    """Format a share without the % sign, which a table's heading carries. None and NaN become a dash."""
     return "–" if share is None or share != share else f"{100 * share:.{digits}f}"

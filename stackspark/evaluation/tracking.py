@@ -11,12 +11,14 @@ from typing import Any
 
 import stackspark
 from stackspark.errors import OutputError, SetupError, first_line
+from stackspark.evaluation.page import without_quotations
 from stackspark.serving import pyfunc
 from stackspark.serving.predictor import Predictor
 from stackspark.transformer.packed import PACKAGES
 
 
 def require_mlflow() -> None:
+    """Raise SetupError if MLflow is not installed."""
     if not find_spec("mlflow"):
         raise SetupError(
             "MLflow is not installed; install stackspark with its extra, as in pip install '.[mlflow]'"
@@ -24,17 +26,35 @@ def require_mlflow() -> None:
 
 
 def log_run(predictor: Predictor, summary: Mapping[str, Any], report: str | None = None) -> str:
-    """Log to the active run, or to a new one, wherever MLflow is set to track. Returns the model's URI."""
+    """Log a model to the active MLflow run, or to a new one, wherever MLflow is set to track.
+
+    Parameters
+    ----------
+    predictor : Predictor
+        The model, such as `model.fitted` or the result of `stackspark.load`.
+    summary : mapping
+        The figures and settings of its training, as in `model.summary`.
+    report : str, optional
+        The HTML report. It is logged without the sections that quote reviews.
+
+    Returns
+    -------
+    str
+        The URI of the logged model.
+    """
     require_mlflow()
     import mlflow
 
-    figures = {name: summary[name] for name in ("stack", "learners", "meta_learners", "seconds")}
+    figures = dict(_flat({name: summary[name] for name in ("stack", "learners", "meta_learners", "seconds")}))
+    rare_classes = {name: figures.pop(name) for name in list(figures) if name.endswith("rare_class")}
+    metrics = {name: value for name, value in figures.items() if isinstance(value, int | float)}
     with _active_run():
         mlflow.log_params(dict(_flat(summary["settings"])))
-        mlflow.log_metrics({name: it for name, it in _flat(figures) if isinstance(it, int | float)})
+        mlflow.log_metrics(metrics)
+        mlflow.set_tags(rare_classes)
         mlflow.log_dict(dict(summary), "training.json")
         if report:
-            mlflow.log_text(report, "report.html")
+            mlflow.log_text(without_quotations(report), "report.html")
         return _log_model(predictor)
 
 
@@ -54,13 +74,7 @@ def _active_run() -> Iterator[None]:
 
 def _log_model(predictor: Predictor) -> str:
     import mlflow
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-    inputs: list[Any] = [
-        ColSpec("string", pyfunc.TEXT),
-        *(ColSpec("double", name) for name in predictor.stack.outside_columns),
-    ]
     with tempfile.TemporaryDirectory() as scratch:
         logged = mlflow.pyfunc.log_model(
             name="model",
@@ -68,9 +82,7 @@ def _log_model(predictor: Predictor) -> str:
             data_path=pyfunc.save_for_serving(predictor, Path(scratch) / "model"),
             code_paths=stackspark.__path__[:],  # the very code that trained it, without its need for pyspark
             pip_requirements=_requirements(predictor),
-            signature=ModelSignature(
-                Schema(inputs), params=ParamSchema([ParamSpec("explain", "boolean", False)])
-            ),
+            signature=pyfunc.signature(predictor),
         )
     return logged.model_uri
 
@@ -83,12 +95,11 @@ def _requirements(predictor: Predictor) -> list[str]:
     versions = {name: version(name).partition("+")[0] for name in names}  # no index has torch's "+cpu"
     for pickled in predictor.stack.pickles:
         versions |= pickled.versions
-    return [f"{name}=={it}" for name, it in versions.items()]
+    return [f"{name}=={pinned}" for name, pinned in versions.items()]
 
 
 def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
-        name = prefix + re.sub(
-            r"[^\w -]", "_", key
-        )  # a key may be a user's label, and MLflow allows few symbols
+        # A key may be a user's label, and MLflow allows few symbols.
+        name = prefix + re.sub(r"[^\w -]", "_", key)
         yield from _flat(value, f"{name}.") if isinstance(value, Mapping) else [(name, value)]

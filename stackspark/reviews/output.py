@@ -10,7 +10,6 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -76,22 +75,6 @@ _SCORES = _Kind(
 _MALFORMED_RECORDS = _Kind(".stackspark-malformed", r"file\nrecord", "--malformed-output")
 
 
-@dataclass(frozen=True)
-class ScoreColumns:
-    prediction: str
-    confidence: str
-    routed: str
-    explanation: str
-    probabilities: list[str]  # in the order of the labels
-
-
-def score_columns(input_columns: Sequence[str], labels: Sequence[object]) -> ScoreColumns:
-    """Names for the columns that scoring adds. One that the input has already gets `_2`, `_3`..."""
-    wanted = ["prediction", "confidence", "routed", "explanation", *(f"probability_{x}" for x in labels)]
-    prediction, confidence, routed, explanation, *probabilities = unused_names(wanted, taken=input_columns)
-    return ScoreColumns(prediction, confidence, routed, explanation, probabilities)
-
-
 def check_output(
     spark: SparkSession, output: str, inputs: Sequence[str], *, format: str, overwrite: bool
 ) -> None:
@@ -122,6 +105,20 @@ def write_scores(
             _write_table(scored, output, overwrite, check)
         else:
             _write_folder(scored, output, format, _SCORES, overwrite, check)
+
+
+def require_lasting_catalog(spark: SparkSession, table: str) -> None:
+    """Refuse a table that Spark would forget when this job ends."""
+    *qualifiers, _ = [part.strip("`") for part in re.findall(_TABLE_NAME_PART, table)] or [""]
+    names_catalog = len(qualifiers) > 1 or (
+        qualifiers and spark.conf.get(f"spark.sql.catalog.{qualifiers[0]}", None)
+    )
+    catalog = qualifiers[0] if names_catalog else spark.catalog.currentCatalog()
+    if catalog == "spark_catalog" and spark.conf.get("spark.sql.catalogImplementation") == "in-memory":
+        raise OutputError(
+            f"Table {table} would be forgotten, because this Spark keeps its catalog in memory. Start Spark with "
+            "--conf spark.sql.catalogImplementation=hive, name a table in another catalog, or write a folder."
+        )
 
 
 def check_side_output(spark: SparkSession, output: str, inputs: Sequence[str]) -> None:

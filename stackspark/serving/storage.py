@@ -69,7 +69,10 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
     """Raise OutputError unless a model may be saved in `folder`, and can be."""
     if Path(folder.path).is_file():
         raise OutputError(f"{folder.path} exists and is not a model; choose a new or empty folder")
-    folder.check_writable()
+    try:
+        folder.check_writable()
+    except OutputError as error:
+        raise OutputError(f"{error}; choose another folder for the model") from error
     files = folder.files()
     if _newest_complete(files):
         if not overwrite:

@@ -1,8 +1,11 @@
 """The commands, run in this process on the tests' Spark session."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -30,7 +33,7 @@ def folder(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("commands")
     with_stars(450, 0).to_csv(folder / "train.csv", index=False)
     with_stars(150, 1).to_json(folder / "test.jsonl", orient="records", lines=True)
-    assert command("train", folder / "train.csv", "--model", folder / "model") == 0
+    assert command("train", folder / "train.csv", "--model", folder / "model", "--preset", "fast") == 0
     return folder
 
 
@@ -47,12 +50,33 @@ def test_train_reports_validation_and_test_figures_apart(folder, tmp_path, capsy
     assert json.loads(capsys.readouterr().out)["accuracy"] == printed["stack"]["test_accuracy"]
 
 
-def test_evaluate_matches_other_spellings_of_the_labels(folder, tmp_path, capsys):
+@pytest.mark.parametrize("spellings", [("NEG", "POS"), (0, 1)])
+def test_evaluate_matches_other_spellings_of_the_labels(folder, tmp_path, capsys, spellings):
     table = make_reviews(80, seed=3)
-    table.assign(label=table.label.str[:3].str.upper()).to_parquet(tmp_path / "test.parquet")
+    table.assign(
+        label=table.label.map(dict(zip(("negative", "positive"), spellings, strict=True)))
+    ).to_parquet(tmp_path / "test.parquet")
     assert command("evaluate", tmp_path / "test.parquet", "--model", folder / "model", "--json") == 0
     right = stackspark.load(folder / "model").predict(table.text) == table.label
     assert json.loads(capsys.readouterr().out)["accuracy"] == pytest.approx(right.mean())
+
+
+def test_evaluate_names_the_rarer_class_and_a_model_that_is_no_use(folder, tmp_path, capsys):
+    table = make_reviews(120, seed=3, shares=(1, 5))
+    for texts, is_useless in ((table.text, False), (table.text.to_numpy()[::-1], True)):
+        table.assign(text=texts).to_parquet(tmp_path / "test.parquet")
+        assert command("evaluate", tmp_path / "test.parquet", "--model", folder / "model") == 0
+        printed = capsys.readouterr()
+        assert "the rarer class, negative" in printed.out and "balanced" in printed.out
+        assert ("no better than the commonest answer" in printed.err) == is_useless
+
+
+def test_scores_that_fail_their_checks_do_not_replace_the_earlier_ones(folder, tmp_path):
+    arguments = ["--model", folder / "model", "--output", tmp_path / "out", "--overwrite"]
+    assert command("score", folder / "test.jsonl", *arguments) == 0
+    (tmp_path / "cut.jsonl").write_text((folder / "test.jsonl").read_text() * 2 + '{"text": "cut sho\n' * 9)
+    assert "9 of 309 records are malformed" in command("score", tmp_path / "cut.jsonl", *arguments)
+    assert len(pd.read_parquet(tmp_path / "out")) == 150
 
 
 def test_score_keeps_every_row_and_column(folder, tmp_path, capsys):
@@ -126,6 +150,11 @@ def test_inspect_counts_what_training_would_leave_out(folder, capsys):
         ("evaluate {0}/test.jsonl --model {0}/model --classes 3", "the model knows negative, positive"),
         ("evaluate {0}/test.jsonl --model {0}/absent", "there is no model"),
         ("score {0}/test.jsonl --model {0}/model --output {0}/model --overwrite", "Write somewhere else"),
+        ("score {0}/test.jsonl --model {0}/model --output {0}/train.csv/out", "cannot be written"),
+        ("score {0}/test.jsonl --model {0}/model --output scores --output-format table", "be forgotten"),
+        ("train {0}/train.csv --model file://{0}/train.csv/model", "cannot be written"),
+        ("train {0}/train.csv --model {0}/new --malformed-output {0}/new/bad", "lies in the model's folder"),
+        ("evaluate {0}/test.jsonl --model {0}/model --report {0}/train.csv/r.html", "cannot be written"),
         ("predict --model {0}/train.csv great", "there is no model"),
     ],
 )
@@ -153,12 +182,45 @@ def test_missing_java_is_named_with_its_remedy(folder, monkeypatch):
     assert "openjdk-17" in command("inspect", folder / "train.csv")
 
 
+@pytest.mark.slow
 def test_a_local_run_prints_no_noise_from_spark(folder):
     arguments = ["score", folder / "test.jsonl", "--model", folder / "model", "--output", folder / "quiet"]
     done = subprocess.run(
         [sys.executable, "-m", "stackspark", *arguments], capture_output=True, text=True, check=True
     )
     assert (done.stdout.split()[:2], done.stderr) == (["Scored", "150"], "")
+
+
+@pytest.mark.slow
+def test_a_table_outlives_a_local_run(folder, tmp_path):
+    def run(*arguments):
+        done = subprocess.run(
+            [sys.executable, "-m", "stackspark", *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    arguments = ["--model", folder / "model", "--output", "scores", "--output-format", "table", "--overwrite"]
+    run("score", folder / "train.csv", *arguments)
+    run("score", folder / "test.jsonl", *arguments)
+    assert json.loads(run("inspect", "scores", "--json"))["read"] == 150
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["Starting Spark", "Training the base learners"])
+def test_ctrl_c_prints_one_line(tmp_path, moment):
+    make_reviews(20_000).to_parquet(tmp_path / "train.parquet")
+    arguments = ["train", tmp_path / "train.parquet", "--model", tmp_path / "model"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "stackspark", *arguments], stderr=subprocess.PIPE, text=True, process_group=0
+    ) as process:
+        assert any(line.startswith(moment) for line in process.stderr)
+        time.sleep(1.5)  # so that it is waiting for Java
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        *_, last = lines = process.stderr.read().splitlines()
+    assert (process.returncode, last) == (130, "Interrupted")
+    assert not any(word in line for line in lines for word in ("Traceback", "Error", "ERROR"))
+    assert not (tmp_path / "model").exists()
 
 
 def test_malformed_records_are_kept_beside_the_output(folder, tmp_path):

@@ -3,17 +3,52 @@ import sys
 
 import pytest
 
-from stackspark.cli import class_archive
+from stackspark.cli.environment import class_archive, class_archive_options
+from stackspark.cli.session import available_resources
 
 
 def test_the_class_archive_is_used_if_it_exists_and_no_agent_is(tmp_path, monkeypatch):
-    monkeypatch.setattr(class_archive, "_FOLDER", tmp_path)
-    assert class_archive.archive_options("17") == []
-    class_archive._archive("17").touch()
-    assert str(tmp_path) in class_archive.archive_options("17")[0]
-    assert class_archive.archive_options("21") == []
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    assert class_archive_options("17") == []
+    class_archive("17").parent.mkdir(parents=True)
+    class_archive("17").touch()
+    assert str(tmp_path) in class_archive_options("17")[0]
+    assert class_archive_options("21") == []
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-javaagent:profiler.jar")
-    assert class_archive.archive_options("17") == []
+    assert class_archive_options("17") == []
+
+
+@pytest.mark.parametrize(
+    ("membership", "limits"),
+    [
+        (
+            "0::/pod/job",
+            {"pod/memory.max": 2**30, "pod/job/memory.max": "max", "pod/job/cpu.max": "50000 100000"},
+        ),
+        (
+            "2:memory:/docker/1\n1:cpu,cpuacct:/docker/1",
+            {
+                "memory/memory.limit_in_bytes": 2**30,
+                "cpu,cpuacct/cpu.cfs_quota_us": 100_000,
+                "cpu,cpuacct/cpu.cfs_period_us": 100_000,
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_size_the_session(tmp_path, membership, limits):
+    files = {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
+    for name, content in (files | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert available_resources(tmp_path) == (1, 1)
+
+
+def test_java_can_start_before_the_numerical_libraries_are_imported():
+    script = (
+        "import sys, stackspark.cli.app; assert 'pyspark' not in sys.modules;"
+        "import stackspark.cli.session, stackspark.settings.loading; assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.slow
@@ -29,4 +64,4 @@ def test_an_error_while_the_workers_are_starting_is_still_one_line(tmp_path):
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert [line.partition(" ")[0] for line in done.stderr.splitlines()] == ["Checking", "error:"]
+    assert [line.partition(" ")[0] for line in done.stderr.splitlines()] == ["Starting", "Checking", "error:"]

@@ -19,13 +19,10 @@ LABELS = {"negative": "<b>$bad$</b>", "positive": "good 好"}
 
 @pytest.fixture(scope="package")
 def command(spark):
-    """Run the command line on the tests' own session, as it does under spark-submit."""
+    """Run the command line on the tests' own session."""
 
     def run(*arguments):
-        environment = {"PYSPARK_GATEWAY_PORT": "0"}
-        return (
-            CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False).stdout
-        )
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
     return run
 
@@ -41,10 +38,12 @@ def run(command, tmp_path_factory):
         made["label"] = made.label.map(LABELS)
         made.to_parquet(folder / f"{name}.parquet")
     changes = only("svm", "nb", "lda") | {"folds": 3, "decision.tune_for": "balanced_accuracy"}
-    changes |= {f"meta.learners.{it}.enabled": False for it in ("svm", "rpart", "ctree", "knn", "nnet")}
+    changes |= {f"meta.learners.{name}.enabled": False for name in ("svm", "rpart", "ctree", "knn", "nnet")}
     settings = [f"--set={key}={str(value).lower()}" for key, value in changes.items()]
     model = folder / "model"
-    trained = json.loads(command("train", folder / "train.parquet", "--model", model, "--json", *settings))
+    trained = json.loads(
+        command("train", folder / "train.parquet", "--model", model, "--json", "--key=text", *settings)
+    )
     evaluated = json.loads(command("evaluate", folder / "test.parquet", "--model", model, "--json"))
     return SimpleNamespace(
         folder=folder,

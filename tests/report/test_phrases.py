@@ -13,5 +13,5 @@ def test_each_class_is_led_by_its_own_opinions(changes):
     model = train_here(reviews, changes)
     for label, found in zip(model.labels, strongest_phrases(model, reviews.text.tolist()), strict=True):
         opinions = set(" ".join(PHRASES[label]).lower().split())
-        assert len(found) == 12 and all(opinions & set(it.text.split()) for it in found[:6])
+        assert len(found) == 12 and all(opinions & set(phrase.text.split()) for phrase in found[:6])
     assert strongest_phrases(model, ["One review alone"]) == [[], [], []]

@@ -14,18 +14,20 @@ pytestmark = pytest.mark.slow
 
 SUMMARY = {
     "settings": {"seed": 3, "decision": {"class_weights": {"<1 star>": 2}}},
-    "stack": {"meta_learner": "logistic", "test_accuracy": 0.5, "test_auc": None},
+    "stack": {"meta_learner": "logistic", "test_accuracy": 0.5, "test_auc": None, "test_rare_class": 1},
     "learners": {"svm": {"engine": "tasks", "rows": 400}},
     "meta_learners": {},
     "seconds": {"reading the reviews": 1.5},
 }
+REPORT = '<p>figures</p><h2 id="phrases">Phrases</h2><blockquote>private</blockquote><h2 id="run">Data</h2>'
 LOG = """
 import json, sys, mlflow, stackspark
 from stackspark.evaluation.tracking import log_run
-uri = log_run(stackspark.load(sys.argv[1]), json.loads(sys.argv[2]), "<p>report</p>")
+uri = log_run(stackspark.load(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3])
 run = mlflow.last_active_run()
 print(json.dumps({
     "uri": uri, "status": run.info.status, "params": run.data.params, "metrics": run.data.metrics,
+    "rare_class": run.data.tags["stack.test_rare_class"],
     "report": mlflow.artifacts.load_text(f"{run.info.artifact_uri}/report.html"),
     "folder": mlflow.artifacts.download_artifacts(uri, dst_path="downloaded"),
 }))
@@ -43,12 +45,15 @@ def options(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def logged(folder, options):
-    output = subprocess.check_output([sys.executable, "-c", LOG, folder, json.dumps(SUMMARY)], **options)
+    output = subprocess.check_output(
+        [sys.executable, "-c", LOG, folder, json.dumps(SUMMARY), REPORT], **options
+    )
     return json.loads(output.splitlines()[-1])
 
 
 def test_a_run_has_its_settings_metrics_and_report(logged):
-    assert (logged["status"], logged["report"]) == ("FINISHED", "<p>report</p>")
+    assert (logged["status"], logged["rare_class"]) == ("FINISHED", "1")
+    assert "figures" in logged["report"] and "private" not in logged["report"]
     assert logged["params"] == {"seed": "3", "decision.class_weights._1 star_": "2"}
     assert logged["metrics"] == {
         "stack.test_accuracy": 0.5,
@@ -75,7 +80,7 @@ def test_mlflow_serves_the_predictors_answers(logged, options, model, texts):
         "--host=127.0.0.1",
         f"--port={port}",
     ]
-    request = {"dataframe_records": [{"text": it} for it in [*texts, ""]], "params": {"explain": True}}
+    request = {"dataframe_records": [{"text": text} for text in [*texts, ""]], "params": {"explain": True}}
     post = ["curl", "-sS", "--fail-with-body", "--retry", "90", "--retry-delay", "1", "--retry-connrefused"]
     post += [
         f"http://127.0.0.1:{port}/invocations",
@@ -88,7 +93,7 @@ def test_mlflow_serves_the_predictors_answers(logged, options, model, texts):
         output = subprocess.check_output(post, **options)
     *answers, blank = json.loads(output, parse_constant=pytest.fail)["predictions"]
     assert set(blank.values()) == {None}
-    assert [it["prediction"] for it in answers] == model.predict(texts)
-    probabilities = [[it[f"probability_{label}"] for label in model.labels] for it in answers]
+    assert [answer["prediction"] for answer in answers] == model.predict(texts)
+    probabilities = [[answer[f"probability_{label}"] for label in model.labels] for answer in answers]
     np.testing.assert_allclose(probabilities, model.predict_proba(texts), atol=1e-6)
     assert answers[0]["explanation"]["phrases"][0]["text"] == model.explain(texts[0])[0].phrases[0].text

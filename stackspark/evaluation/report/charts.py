@@ -1,96 +1,103 @@
-"""The ROC, precision-recall and calibration charts, from the binned counts."""
+"""The report's charts, from binned counts.
+
+The three curves that every report has are drawn by its template, which spares each run Matplotlib's import.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from stackspark.evaluation.page import COLOURS, MUTED, chart
-from stackspark.metrics import ClassificationCounts
+from stackspark.evaluation.page import COLOURS, chart
+from stackspark.metrics import ClassificationCounts, PairedComparison
 
-_TICKS = (0, 25, 50, 75, 100)
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _LEAST_IN_BIN = 5  # fewer rows say nothing about calibration
+_PRICED_REVIEWS = 100_000
 
 
-class Line(NamedTuple):
-    name: str
+class Curve(NamedTuple):
+    """One class's line in a chart."""
+
+    label: str
     colour: str
-    x: NDArray[np.float64]
-    y: NDArray[np.float64]
+    points: list[list[float]]  # x and y, in %
     figure: float  # the one number that sums it up
 
 
-class Panel(NamedTuple):
+class RoutingStep(NamedTuple):
+    share: float
+    accuracy: float
+    minutes: float  # of one task, for _PRICED_REVIEWS reviews of which this share is routed
+
+
+class RoutingCurve(NamedTuple):
+    """What the transformer gained, against the share of the reviews that it read."""
+
     svg: Markup
-    lines: Sequence[Line]  # the page writes the legend, where long labels can wrap
+    steps: list[RoutingStep]
+    against_plain: PairedComparison
+    priced_reviews: int = _PRICED_REVIEWS
 
 
-def draw_panels(
-    labels: Sequence[object], stack: ClassificationCounts, calibration: NDArray
-) -> dict[str, Panel]:
-    """Each class against the rest, for as many of the largest classes as there are colours."""
-    sizes = stack.confusion.sum(axis=1)
+def curves(
+    labels: Sequence[object], counts: ClassificationCounts, calibration: NDArray
+) -> dict[str, list[Curve]]:
+    """The ROC, precision-recall and calibration curves of as many of the largest classes as we have colours."""
+    sizes, by_class = counts.class_sizes, counts.by_class()
     largest = sorted(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
-    shown = [(label, str(labels[label]), colour) for label, colour in zip(largest, COLOURS, strict=False)]
-    shown = [it for it in shown if 0 < sizes[it[0]] < stack.rows]
-    unmirrored = shown[1:] if len(labels) == 2 else shown  # two classes' curves say the same
-    roc = [Line(name, colour, *_roc(stack, label)) for label, name, colour in unmirrored]
-    precision = [Line(name, colour, *_precision(stack, label)) for label, name, colour in shown]
-    reliability = [
-        Line(name, colour, *_reliability(calibration[label])) for label, name, colour in unmirrored
-    ]
-    return {
-        "roc": _panel("ROC curve", "false positive rate", "true positive rate", roc, diagonal=True),
-        "precision": _panel("Precision-recall curve", "recall", "precision", precision),
-        "calibration": _panel(
-            "Calibration", "predicted probability", "observed share", reliability, diagonal=True, marker="o"
-        ),
-    }
-
-
-def _passed(outcomes: ClassificationCounts, label: int) -> NDArray[np.int64]:
-    """The other rows, and the class's own, that lie above each threshold, from the highest down."""
-    histogram = outcomes.histograms[label, :, ::-1]
-    return histogram[:, histogram.any(axis=0)].cumsum(axis=1)
-
-
-def _roc(outcomes: ClassificationCounts, label: int) -> tuple[NDArray, NDArray, float]:
-    others, own = np.pad(_passed(outcomes, label), ((0, 0), (1, 0)))
-    return others / others[-1], own / own[-1], outcomes.by_class()["auc"][label]
-
-
-def _precision(outcomes: ClassificationCounts, label: int) -> tuple[NDArray, NDArray, float]:
-    others, own = _passed(outcomes, label)
-    recall, precision = np.r_[0, own / own[-1]], own / (own + others)
-    return recall, np.r_[precision[0], precision], float(np.diff(recall) @ precision)
-
-
-def _reliability(calibration: NDArray[np.float64]) -> tuple[NDArray, NDArray, float]:
-    rows, promised, found = calibration
-    enough = rows >= _LEAST_IN_BIN
-    return (
-        promised[enough] / rows[enough],
-        found[enough] / rows[enough],
-        np.abs(promised - found).sum() / rows.sum(),
-    )
-
-
-def _panel(title: str, x: str, y: str, lines: list[Line], diagonal: bool = False, marker: str = "") -> Panel:
-    def draw(figure: Figure) -> None:
-        axes = figure.add_axes(
-            (0.155, 0.145, 0.81, 0.84)
-        )  # fixed, as automatic layout draws everything twice
-        if diagonal:
-            axes.plot([0, 100], [0, 100], color=MUTED, linestyle=":", linewidth=1)
-        for line in lines:
-            axes.plot(
-                100 * line.x, 100 * line.y, color=line.colour, linewidth=1.8, marker=marker, markersize=4
-            )
-        axes.set(
-            xlim=(-2, 102), ylim=(-2, 102), xticks=_TICKS, yticks=_TICKS, xlabel=f"{x}, %", ylabel=f"{y}, %"
+    found: dict[str, list[Curve]] = {"roc": [], "precision": [], "calibration": []}
+    for index, colour in zip(largest, COLOURS, strict=False):
+        if not 0 < sizes[index] < counts.rows:
+            continue
+        label, histogram = str(labels[index]), counts.histograms[index, :, ::-1]
+        # The other classes' rows, and this class's, that lie above each threshold from the highest down.
+        others, own = histogram[:, histogram.any(axis=0)].cumsum(axis=1)
+        recall, precision = np.r_[0, own / own[-1]], own / (own + others)
+        points = _points(recall, np.r_[precision[0], precision])
+        found["precision"].append(Curve(label, colour, points, by_class["average_precision"][index]))
+        if len(labels) == 2 and index == 0:  # its other two curves would mirror the second class's
+            continue
+        points = _points(np.r_[0, others / others[-1]], recall)
+        found["roc"].append(Curve(label, colour, points, by_class["auc"][index]))
+        rows, expected, observed = calibration[index]
+        enough = rows >= _LEAST_IN_BIN
+        points = _points(expected[enough] / rows[enough], observed[enough] / rows[enough])
+        found["calibration"].append(
+            Curve(label, colour, points, np.abs(expected - observed).sum() / rows.sum())
         )
+    return found
 
-    return Panel(chart(title, draw, (3.4, 3.1)), lines)
+
+def routing_curve(
+    counts: NDArray[np.int64], rows: int, accuracy: float, seconds_a_review: float
+) -> RoutingCurve:
+    """`counts` are from `Routing.count`, and `accuracy` is that of the whole cascade."""
+    routed, mended, spoilt = np.pad(counts, ((0, 0), (1, 0))).cumsum(axis=1)
+    against_plain = PairedComparison(int(mended[-1]), int(spoilt[-1]), rows)
+    shares, accuracies = routed / rows, accuracy - against_plain.gain + (mended - spoilt) / rows
+    minutes_for_all = seconds_a_review * _PRICED_REVIEWS / 60
+
+    def draw(figure: "Figure") -> None:
+        axes = figure.add_axes((0.15, 0.15, 0.81, 0.7))
+        axes.plot(100 * shares, 100 * accuracies, marker="o", markersize=4)
+        axes.set(xlabel="reviews routed, %", ylabel="accuracy, %")
+        minutes_axis = axes.secondary_xaxis(
+            "top",
+            functions=(
+                lambda percent: percent / 100 * minutes_for_all,
+                lambda minutes: 100 * minutes / minutes_for_all,
+            ),
+        )
+        minutes_axis.set_xlabel(f"task minutes for {_PRICED_REVIEWS:,} reviews")
+
+    steps = list(map(RoutingStep, shares, accuracies, shares * minutes_for_all))
+    return RoutingCurve(chart("Accuracy against the share routed", draw, (4.8, 3.3)), steps, against_plain)
+
+
+def _points(x: NDArray, y: NDArray) -> list[list[float]]:
+    return np.round(100 * np.column_stack([x, y]), 1).tolist()

@@ -1,4 +1,4 @@
-"""Where `evaluate` writes its report. It replaces nothing but an earlier report."""
+"""Where a report goes. It replaces nothing but an earlier report, and quotes no review inside a model."""
 
 import posixpath
 from datetime import UTC, datetime
@@ -7,40 +7,80 @@ from typing import NamedTuple
 from pyspark.sql import SparkSession
 
 from stackspark.errors import OutputError, first_line
-from stackspark.serving.folders import Folder
+from stackspark.evaluation.page import without_quotations
+from stackspark.progress import log
+from stackspark.serving.folders import Folder, Location
 from stackspark.spark.runtime.file_systems import open_folder
 
 _SIGNATURE = '<article class="stackspark-report">'  # from templates/report.html
 
 
 class Destination(NamedTuple):
+    """A file for a report. If it is not `required`, a failure to write it is only a warning."""
+
     path: str
     folder: Folder
     name: str
-
-    def write(self, page: str) -> None:
-        try:
-            self.folder.write_text(self.name, page)
-        except Exception as error:  # Arrow, Py4J and Spark Connect share no narrower base
-            raise OutputError(
-                f"cannot write {self.path} ({first_line(error)}); choose a file with --report"
-            ) from None
+    may_quote: bool
+    required: bool
 
 
-def choose_destination(spark: SparkSession, path: str | None, model: str) -> Destination:
-    """By default a new file in the model's folder, apart from the files that make up the model."""
-    path = path or posixpath.join(model, "reports", f"evaluation-{datetime.now(UTC):%Y%m%d-%H%M%S}.html")
-    parent, name = posixpath.split(path)
-    if not name.lower().endswith((".html", ".htm")):
+def training_destinations(spark: SparkSession, model: str) -> list[Destination]:
+    """The full report of `train` goes beside the model. The model's writer saves the page inside it."""
+    return _checked(spark, Location.parse(model).beside("-report.html"), may_quote=True, required=False)
+
+
+def evaluation_destinations(spark: SparkSession, path: str | None, model: str) -> list[Destination]:
+    """The files for the report of `evaluate`, with the fullest last. `path` is the user's choice, if any."""
+    folder = Location.parse(model)
+    is_chosen = path is not None
+    if path is None:
+        path = f"{folder}/reports/evaluation-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
+    if not path.lower().endswith((".html", ".htm")):
         raise OutputError(f"--report {path} does not name a page; give a file that ends in .html")
-    destination = Destination(path, open_folder(spark, parent or "."), name)
-    if (files := open_folder(spark, path).files()) and not (len(files) == 1 and _is_report(destination)):
-        raise OutputError(f"{path} exists and is not a report; choose another file with --report")
-    return destination
+    if not Location.parse(path).is_within(folder):
+        return _checked(spark, path, may_quote=True, required=is_chosen)
+    beside = f"{folder.beside('-reports')}/{posixpath.basename(path)}"
+    inside = _checked(spark, path, may_quote=False, required=is_chosen)
+    return inside + _checked(spark, beside, may_quote=True, required=False)
 
 
-def _is_report(destination: Destination) -> bool:
+def write_report(page: str, destinations: list[Destination]) -> str | None:
+    """Write `page` to each destination. Return the path of the last that was written."""
+    written = None
+    for destination in destinations:
+        try:
+            content = page if destination.may_quote else without_quotations(page)
+            destination.folder.write_text(destination.name, content)
+            written = destination.path
+        except Exception as error:  # Arrow, Py4J and Spark Connect share no narrower base
+            _fail(f"cannot write {destination.path} ({first_line(error)})", destination.required)
+    return written
+
+
+def _checked(spark: SparkSession, path: str, may_quote: bool, required: bool) -> list[Destination]:
+    """The destination at `path`, or none if it cannot be used and is not required."""
+    location = Location.parse(path)
+    parent, name = posixpath.split(location.path)
+    folder = open_folder(spark, str(location._replace(path=parent or ".")))
     try:
-        return _SIGNATURE in destination.folder.read_text(destination.name)
+        folder.check_writable()
+        if (files := open_folder(spark, path).files()) and not (len(files) == 1 and _is_report(folder, name)):
+            raise OutputError(f"{path} exists and is not a report")
+    except OutputError as error:
+        _fail(str(error), required)
+        return []
+    return [Destination(path, folder, name, may_quote, required)]
+
+
+def _fail(problem: str, required: bool) -> None:
+    if required:
+        raise OutputError(f"{problem}; give another --report")
+    log.warning("warning: a report is left out, because %s", problem)
+
+
+def _is_report(folder: Folder, name: str) -> bool:
+    try:
+        return _SIGNATURE in folder.read_text(name)
     except (OSError, UnicodeDecodeError):
         return False

@@ -10,8 +10,8 @@ from stackspark.serving.phrases import weights_for, word_weights
 from stackspark.serving.predictor import Predictor
 from stackspark.sparse import SparseRows, count_columns
 from stackspark.text import counting
-from stackspark.text.characters import spell
 from stackspark.text.ngrams import KEY_MASK, LOW_MASK
+from stackspark.text.tokens import spell
 from stackspark.text.vocabulary import UNKNOWN, CountedTerms
 
 LEAST_REVIEWS = 3  # a rarer phrase may be an accident, or belong to one writer
@@ -25,6 +25,7 @@ class StrongPhrase(NamedTuple):
 
 
 def strongest_phrases(predictor: Predictor, texts: Sequence[str]) -> list[list[StrongPhrase]]:
+    """For each class, the phrases of `texts` that pull hardest towards it."""
     tokeniser = predictor.vectoriser.tokeniser
     tokens, (shortest, longest) = tokeniser.tokens(texts), tokeniser.settings.words.ngrams
     grams, text = tokeniser.grams(tokens, "words"), spell(tokens.text)
@@ -36,8 +37,9 @@ def strongest_phrases(predictor: Predictor, texts: Sequence[str]) -> list[list[S
     example[candidates[occurrences]] = occurrences
 
     def words(candidate: int) -> tuple[str, set[str]]:
+        """The phrase as one of its occurrences spells it, and the set of its words."""
         first, extra = divmod(example[candidate], longest - shortest + 1)
-        starts, ends = (it[first : first + shortest + extra] for it in (tokens.starts, tokens.ends))
+        starts, ends = (edges[first : first + shortest + extra] for edges in (tokens.starts, tokens.ends))
         name = " ".join(text[starts[0] : ends[-1]].split()).strip(". ")
         return name, {text[start:end] for start, end in zip(starts, ends, strict=True)} - {"."}
 
@@ -46,23 +48,23 @@ def strongest_phrases(predictor: Predictor, texts: Sequence[str]) -> list[list[S
     else:
         pulls = _observed_pulls(predictor, texts, count_columns(candidates, grams.offsets, len(keys)))
     # Pull alone would put rare turns of phrase ahead of the words that do most of the work.
-    return [_distinct(words, it * np.log(common & LOW_MASK)) for it in pulls]
+    return [_distinct(words, pull * np.log(common & LOW_MASK)) for pull in pulls]
 
 
 def _linear_pulls(predictor: Predictor, keys: NDArray[np.uint64]) -> list[NDArray]:
-    """By class: the linear learners' weights, with an equal say for each learner."""
+    """For each class, the linear learners' weights, scaled so that each learner has an equal say."""
     columns, pulls = predictor.vectoriser.vocabularies["words"].columns(keys), []
     for label in range(len(predictor.labels)):
-        weights = [weights_for(it, label, columns) for it in word_weights(predictor.stack)]
-        pulls.append(np.sum([it / (np.abs(it).max() or 1) for it in weights], axis=0))
+        weights = [weights_for(learner, label, columns) for learner in word_weights(predictor.stack)]
+        pulls.append(np.sum([own / (np.abs(own).max() or 1) for own in weights], axis=0))
     return pulls
 
 
 def _observed_pulls(predictor: Predictor, texts: Sequence[str], holding: SparseRows) -> list[NDArray]:
-    """By class: how much likelier the stack finds it in the reviews that hold the phrase."""
+    """For each class, how much likelier the stack finds it in the reviews that hold the phrase."""
     probabilities = np.nan_to_num(predictor.predict_proba(texts, average_outside(predictor, len(texts))))
     lifts = np.repeat(probabilities - probabilities.mean(axis=0), np.diff(holding.offsets), axis=0)
-    return [np.bincount(holding.columns, it) / np.bincount(holding.columns) for it in lifts.T]
+    return [np.bincount(holding.columns, lift) / np.bincount(holding.columns) for lift in lifts.T]
 
 
 def average_outside(predictor: Predictor, rows: int) -> dict[str, NDArray[np.float64]]:
@@ -73,14 +75,14 @@ def average_outside(predictor: Predictor, rows: int) -> dict[str, NDArray[np.flo
 def _distinct(
     words: Callable[[int], tuple[str, set[str]]], strengths: NDArray[np.float64]
 ) -> list[StrongPhrase]:
-    """After "worst", there is no news in "the worst". Nor is the seam of two sentences a phrase."""
+    """The strongest phrases, less those that span two sentences or repeat a stronger one's words."""
     chosen: list[StrongPhrase] = []
     said: list[set[str]] = []
     for candidate in np.argsort(-strengths, kind="stable"):
         if len(chosen) == _SHOWN or strengths[candidate] <= 0:
             break
         name, own = words(candidate)
-        if own and ". " not in name and not any(own <= it or it <= own for it in said):
+        if own and ". " not in name and not any(own <= other or other <= own for other in said):
             chosen.append(StrongPhrase(name, float(strengths[candidate] / strengths.max())))
             said.append(own)
     return chosen

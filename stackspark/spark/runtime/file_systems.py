@@ -87,9 +87,7 @@ class SparkFolder:
             else:
                 self.clear(_PROBE)
         except Exception as error:  # Py4J and Spark Connect share no narrower base
-            raise OutputError(
-                f"{self.path} cannot be written ({first_line(error)}); choose another place"
-            ) from error
+            raise OutputError(f"{self.path} cannot be written ({first_line(error)})") from error
 
     def read_text(self, name: str) -> str:
         with _as_os_error():
