@@ -187,10 +187,6 @@ def confusion_matrix(y: NDArray, predicted: NDArray, classes: int) -> NDArray[np
     return np.bincount(y * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
-def paired_z(correct: NDArray[np.bool_], rival_correct: NDArray[np.bool_]) -> float:
-    return PairedComparison.of(correct, rival_correct).z
-
-
 def _log_odds(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """The log-odds of each class against all the others."""
     if scores.shape[1] == 2:

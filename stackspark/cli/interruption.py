@@ -8,8 +8,10 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
@@ -19,68 +21,70 @@ _EXIT_STATUS = 128 + signal.SIGINT
 _SECONDS_TO_CLEAN_UP = 20
 _SECONDS_BETWEEN_CANCELS = 0.2
 
-_interrupted = threading.Event()
-_sessions: list["SparkSession"] = []
-_is_handling = False
+
+@dataclass
+class _State:
+    standard_error: int | None = None  # a copy, since the original is redirected while Java starts
+    spark: "SparkSession | None" = None
+    has_happened: bool = False
 
 
-def has_happened() -> bool:
-    """Whether the user has pressed Ctrl-C."""
-    return _interrupted.is_set()
+_state = _State()
 
 
 @contextmanager
 def ending_quietly() -> Iterator[None]:
-    """After Ctrl-C, end the process in silence, whatever errors the cancelled work raises on its way out."""
-    global _is_handling
-    previous = signal.getsignal(signal.SIGINT)
-    _is_handling, standard_error = True, os.dup(2)
-    _install()
+    """After Ctrl-C, end the process without the errors that the cancelled work raises on its way out."""
+    previous_handler, standard_error = signal.getsignal(signal.SIGINT), os.dup(2)
+    _state.standard_error = standard_error
+    take_over()
     try:
         yield
-    except KeyboardInterrupt:
-        _interrupted.set()
     finally:
-        if has_happened():
-            os.write(standard_error, b"Interrupted\n")
+        if _state.has_happened:
+            with suppress(OSError):
+                sys.stdout.flush()
             _exit()
+        signal.signal(signal.SIGINT, previous_handler)
+        _state.standard_error = _state.spark = None
         os.close(standard_error)
-        _is_handling = False
-        _sessions.clear()
-        signal.signal(signal.SIGINT, previous)
 
 
-def stop_with(spark: "SparkSession") -> None:
-    """Cancel this session's jobs on Ctrl-C. Starting a session installs Spark's handler, so replace that."""
-    if _is_handling:
-        _sessions.append(spark)
-        _install()
+def take_over() -> None:
+    """Handle Ctrl-C here, if a command is running. A new SparkContext installs Spark's own handler."""
+    if _state.standard_error is not None:
+        signal.signal(signal.SIGINT, _interrupt)
 
 
-def _install() -> None:
-    signal.signal(signal.SIGINT, _interrupt)
+def cancel_jobs_of(spark: "SparkSession") -> None:
+    """Have Ctrl-C cancel this session's jobs."""
+    _state.spark = spark
+
+
+def has_happened() -> bool:
+    """Whether the user has pressed Ctrl-C."""
+    return _state.has_happened
 
 
 def _interrupt(*_: object) -> NoReturn:
-    signal.signal(signal.SIGINT, lambda *_: _exit())  # a second Ctrl-C does not wait
-    _interrupted.set()
+    signal.signal(signal.SIGINT, lambda *_: _exit())  # a second Ctrl-C does not wait for the clean-up
+    _state.has_happened = True
     logging.disable()
     threading.excepthook = sys.unraisablehook = lambda _: None
-    threading.Thread(target=_cancel_jobs, daemon=True).start()
     threading.Timer(_SECONDS_TO_CLEAN_UP, _exit).start()
+    threading.Thread(target=_cancel_jobs, daemon=True).start()
+    os.write(_state.standard_error or 2, b"Interrupted\n")
     raise KeyboardInterrupt
 
 
 def _cancel_jobs() -> None:
     """Cancel again and again, because the command's other threads go on to submit their next jobs."""
-    for spark in _sessions:
-        with suppress(Exception):
-            while True:
-                if hasattr(spark, "_jsc"):
-                    spark.sparkContext.cancelAllJobs()
-                else:
-                    spark.interruptAll()
-                threading.Event().wait(_SECONDS_BETWEEN_CANCELS)
+    while spark := _state.spark:
+        if "SPARK_REMOTE" in os.environ:
+            spark.interruptAll()
+        else:
+            spark.sparkContext.cancelAllJobs()
+        time.sleep(_SECONDS_BETWEEN_CANCELS)
 
 
 def _exit() -> NoReturn:

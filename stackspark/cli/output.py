@@ -36,8 +36,8 @@ def print_leaderboard(title: str, board: dict[str, Any], classes: int, prefix: s
         table.add_column(heading, justify="right", min_width=6)
     rows = [("stack", own)]
     for section, kind in (("learners", "base"), ("meta_learners", "meta")):
-        ranked = sorted(board[section], key=lambda name: -board[section][name][f"{prefix}accuracy"])
-        rows += [(f"{kind} {name}", board[section][name]) for name in ranked]
+        ranked = sorted(board[section].items(), key=lambda named: -named[1][f"{prefix}accuracy"])
+        rows += [(f"{kind} {name}", entry) for name, entry in ranked]
     for name, entry in rows:
         shares = (entry[prefix + metric] for metric in metrics.values())
         cells = ["-" if share is None else f"{100 * share:.2f}" for share in shares]
@@ -64,8 +64,8 @@ def warn_if_no_better_than_guessing(counts: ClassificationCounts, labels: Sequen
     comparison, metrics = counts.against_commonest(), counts.metrics()
     if comparison.gain <= 0 or not comparison.is_clear:
         log.warning(
-            "warning: on these %s rows the model is no better than the commonest answer, beyond chance: it is "
-            "right on %.1f%%, and always answering %s on %.1f%%. Its balanced accuracy is %.1f%%.",
+            "warning: on these %s rows the model is no better than the commonest answer, beyond chance: "
+            "it is right on %.1f%%, and always answering %s on %.1f%%. Its balanced accuracy is %.1f%%.",
             f"{counts.rows:,}",
             100 * metrics["accuracy"],
             labels[counts.commonest_class],

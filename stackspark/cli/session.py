@@ -16,6 +16,7 @@ from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
 
+from pyspark import SparkConf, SparkContext
 from pyspark.sql import SparkSession
 
 from stackspark.cli import interruption
@@ -60,18 +61,17 @@ class _SparkError(SetupError):
 @contextmanager
 def spark_session(needs: Needs | None = None, *, check: bool = True) -> Iterator[SparkSession]:
     """Give a session, and turn Spark's own failures into one line. `check` tests a cluster's workers."""
-    builder, needs = SparkSession.builder.appName("stackspark"), needs or Needs()
+    needs = needs or Needs()
     if "PYSPARK_GATEWAY_PORT" in os.environ or "SPARK_REMOTE" in os.environ:
         with _explaining_failures(None):
             with _importing_meanwhile(needs.module):
-                spark = builder.getOrCreate()
-                interruption.stop_with(spark)
+                spark = _start({})
             if check and not (spark.conf.get("spark.master", "") or "").startswith("local["):
                 check_workers(spark)
             yield spark
     else:
         with _log_file() as log_file, _explaining_failures(log_file, needs.spark_nlp):
-            yield _start_locally(builder, needs, log_file)
+            yield _start_locally(needs, log_file)
 
 
 def needs_spark_nlp_jar(model: str) -> bool:
@@ -176,7 +176,17 @@ def _importing_meanwhile(module: str) -> Iterator[None]:
     importer.join()
 
 
-def _start_locally(builder: SparkSession.Builder, needs: Needs, log_file: Path) -> SparkSession:
+def _start(settings: dict[str, str]) -> SparkSession:
+    settings = {"spark.app.name": "stackspark", **settings}
+    if "SPARK_REMOTE" not in os.environ:
+        SparkContext.getOrCreate(SparkConf().setAll(list(settings.items())))
+        interruption.take_over()
+    spark = SparkSession.builder.config(map=dict(settings)).getOrCreate()
+    interruption.cancel_jobs_of(spark)
+    return spark
+
+
+def _start_locally(needs: Needs, log_file: Path) -> SparkSession:
     java_version = check_java()
     if running := SparkSession.getActiveSession():
         return running
@@ -189,10 +199,8 @@ def _start_locally(builder: SparkSession.Builder, needs: Needs, log_file: Path) 
     may_read_table = not all(Path(name).exists() or "/" in name for name in needs.inputs)
     if needs.writes_table or (may_read_table and Path(_LOCAL_METASTORE).is_dir()):
         settings["spark.sql.catalogImplementation"] = "hive"
-    with _importing_meanwhile(needs.module):
-        with _children_printing_to(log_file):
-            spark = builder.config(map=dict(settings)).getOrCreate()
-        interruption.stop_with(spark)
+    with _importing_meanwhile(needs.module), _children_printing_to(log_file):
+        spark = _start(settings)
     if needs.workers:
         Thread(target=_wake_workers, args=[spark], daemon=True).start()
     return spark

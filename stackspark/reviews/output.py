@@ -116,8 +116,8 @@ def require_lasting_catalog(spark: SparkSession, table: str) -> None:
     catalog = qualifiers[0] if names_catalog else spark.catalog.currentCatalog()
     if catalog == "spark_catalog" and spark.conf.get("spark.sql.catalogImplementation") == "in-memory":
         raise OutputError(
-            f"Table {table} would be forgotten, because this Spark keeps its catalog in memory. Start Spark with "
-            "--conf spark.sql.catalogImplementation=hive, name a table in another catalog, or write a folder."
+            f"Table {table} would be forgotten, because this Spark keeps its catalog in memory. Start Spark "
+            "with --conf spark.sql.catalogImplementation=hive, name another catalog, or write a folder."
         )
 
 

@@ -101,7 +101,7 @@ def save(folder: Folder, content: object, attachments: Mapping[str, Attachment])
     return _generation(number)
 
 
-def read(folder: Folder, trust_pickle: bool = True) -> Saved:
+def read(folder: Folder, trust_pickle: bool = False) -> Saved:
     """Read the newest complete generation.
 
     Raises ModelError if there is none, if it is damaged or too new, or if it holds a pickle and

@@ -170,10 +170,10 @@ def test_a_pickle_is_refused_wherever_it_sits(tmp_path, monkeypatch):
     folder = ArrowFolder(tmp_path)
     storage.save(folder, {"anywhere": [[Pickled(np.zeros(3, np.uint8), {"numpy": "2.0"})]]}, {})
     with pytest.raises(ModelError, match=r"pickled learner \(numpy 2.0\).*--trust-pickle"):
-        storage.read(folder, False)
+        storage.read(folder)
     assert storage.read(folder, trust_pickle=True).content["anywhere"][0][0].versions == {"numpy": "2.0"}
     monkeypatch.setenv("STACKSPARK_TRUST_PICKLE", "1")
-    assert storage.read(folder, False).content
+    assert storage.read(folder).content
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def html_report(model: SentimentStackModel, reviews: DataFrame | None = None) ->
         label_column(reviews, model.getLabelCol()).cast("string").alias("label"),
         *(outside_score(reviews, name).alias(name) for name in model.stack.outside_columns),
     ).where(F.col("label").isNotNull() & F.col("text").rlike(r"(?U)\S"))
-    sizes = {label: rows for label, rows in labelled.groupBy("label").count().take(_MOST_SPELLINGS)}
+    sizes = {row[0]: row[1] for row in labelled.groupBy("label").count().take(_MOST_SPELLINGS)}
     if not sizes:
         raise InputError("there are no rows with both a review and a label to test the model on")
     totals = measure(model, labelled, class_column(sizes, model.labels), sum(sizes.values()))

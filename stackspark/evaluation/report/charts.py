@@ -47,7 +47,7 @@ class RoutingCurve(NamedTuple):
 def curves(
     labels: Sequence[object], counts: ClassificationCounts, calibration: NDArray
 ) -> dict[str, list[Curve]]:
-    """The ROC, precision-recall and calibration curves of as many of the largest classes as we have colours."""
+    """The ROC, precision-recall and calibration curves of the largest classes, one for each colour."""
     sizes, by_class = counts.class_sizes, counts.by_class()
     largest = sorted(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
     found: dict[str, list[Curve]] = {"roc": [], "precision": [], "calibration": []}
