@@ -32,10 +32,15 @@ def take(matrix: Matrix, rows: NDArray[np.integer]) -> Matrix:
 
 
 def concatenate(parts: Sequence[SparseRows]) -> SparseRows:
-    lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
     columns = np.concatenate([part.columns for part in parts])
     values = np.concatenate([part.values for part in parts])
-    return SparseRows(np.cumsum(lengths), columns, values, parts[0].width)
+    return SparseRows(offsets_of(lengths), columns, values, parts[0].width)
+
+
+def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    """Where rows of these lengths start, followed by where the last one ends."""
+    return np.concatenate([[0], lengths]).cumsum()
 
 
 def to_scipy(matrix: Matrix) -> Any:
@@ -66,6 +71,14 @@ def multiply(matrix: Matrix, weights: NDArray[np.floating]) -> NDArray[np.floati
     if weights.shape[1] == 1:
         return _times_vector(matrix, weights.ravel())[:, None]
     return _times_matrix(matrix, weights)
+
+
+def add_rows(totals: NDArray[np.float32], matrix: SparseRows, coefficients: NDArray[np.float32]) -> None:
+    """`totals += matrix.T @ coefficients`, in place, since `totals` may be far larger than the matrix."""
+    if totals.shape[1] == 1:
+        _add_rows_to_vector(totals.ravel(), matrix, coefficients.ravel())
+    else:
+        _add_rows_to_matrix(totals, matrix, coefficients)
 
 
 # Kernels index by unsigned integers, which spares Numba's check for a negative index.
@@ -130,6 +143,24 @@ def _times_vector(matrix: SparseRows, weights: NDArray) -> NDArray[np.float64]:
             total += values[at] * weights[columns[at]]
         product[row] = total
     return product
+
+
+@kernel
+def _add_rows_to_vector(totals: NDArray, matrix: SparseRows, coefficients: NDArray) -> None:
+    for row, coefficient in enumerate(coefficients):
+        columns, values = row_of(matrix, row)
+        for at in range(len(columns) if coefficient else 0):  # most rows lie beyond an SVM's margin
+            totals[columns[at]] += values[at] * coefficient
+
+
+@kernel
+def _add_rows_to_matrix(totals: NDArray, matrix: SparseRows, coefficients: NDArray) -> None:
+    for row in range(len(coefficients)):
+        columns, values = row_of(matrix, row)
+        for at in range(len(columns)):
+            column, value = columns[at], values[at]
+            for output in range(totals.shape[1]):
+                totals[column, output] += value * coefficients[row, output]
 
 
 @kernel

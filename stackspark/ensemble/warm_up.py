@@ -3,6 +3,7 @@
 import numpy as np
 
 from stackspark.ensemble.base_training import Batch, fit_pipelines, plan_pipelines
+from stackspark.learners import solver, svm
 from stackspark.settings import load_settings
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, counted_terms, fingerprints
 from stackspark.text.vocabulary import Vocabulary
@@ -10,7 +11,7 @@ from stackspark.text.vocabulary import Vocabulary
 
 def warm_up() -> None:
     settings = load_settings()
-    tokeniser = Tokeniser(settings.text)
+    tokeniser = Tokeniser.latest(settings.text)
     texts = [f"review {row} is {('bad', 'fair', 'good')[row % 3]}" for row in range(90)]
     fingerprints(texts)
     tokeniser.tokens([text.split() for text in texts])
@@ -25,6 +26,10 @@ def warm_up() -> None:
             plan_pipelines(settings, settings.views), [batch], classes, settings.seed
         ):
             pipeline.scores(views)
+        examples = [(views.counts["words"], batch.y)]
+        objective = solver.Objective(solver.squared_hinge, 1, classes, True)
+        start = svm.descend(examples, classes, 1.0, 1, settings.seed)
+        solver.sum_derivatives(objective, np.ascontiguousarray(start), True, examples)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fit any kind of learner in this process."""
+"""Fit any kind of learner in this process, on all the rows or on a sample of them."""
 
 import time
 import warnings
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.learners import ctree, custom, knn, lda, logistic, nb, nnet, rpart, svm
-from stackspark.learners.scores import Classes, Linear, Scorer, Scores
+from stackspark.learners.scores import Classes, Linear, Scorer, Scores, with_class_shares
 from stackspark.settings.learners import LearnerSettings
 from stackspark.sparse import Matrix, take
 from stackspark.stored import stored
@@ -27,6 +27,8 @@ _FITS: dict[str, Callable[[Matrix, Classes, Any, int], Scorer]] = {
     "sklearn": custom.fit,
 }
 _UNSEEN_CLASS_GAP = 5.0  # how far below the other classes to score one that was not in the training rows
+# However rare the rarest class, a balanced sample may take this many rows of each other class.
+_ROWS_ALWAYS_ALLOWED = 2_500
 
 
 @stored("fitted_estimator")
@@ -49,27 +51,84 @@ class FittedEstimator:
         return scores
 
 
-def fit_learner(x: Matrix, y: Classes, classes: int, settings: LearnerSettings, seed: int) -> FittedEstimator:
+def fit_learner(
+    x: Matrix,
+    y: Classes,
+    classes: int,
+    settings: LearnerSettings,
+    seed: int,
+    class_counts: NDArray[np.integer] | None = None,
+) -> FittedEstimator:
+    """Fit one learner. Pass `class_counts`, of all the training rows, if `x` and `y` are only a sample."""
     from sklearn.exceptions import ConvergenceWarning
 
     started = time.perf_counter()
-    if 0 < settings.max_rows < len(y):
-        rows = stratified_sample(y, settings.max_rows, seed)
+    class_counts = np.bincount(y, minlength=classes) if class_counts is None else class_counts
+    if len(rows := sample_for(settings, y, class_counts, seed)) < len(y):
         x, y = take(x, rows), y[rows]
-    seen = np.bincount(y, minlength=classes) > 0
+    sampled = np.bincount(y, minlength=classes)
+    seen = sampled > 0
     scorer: Scorer = Linear.of(np.zeros((1, 0)), np.zeros(1))
     if seen.sum() > 1:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # iterations are capped on purpose
             scorer = _FITS[settings.kind](x, (np.cumsum(seen) - 1)[y], settings, seed)
+        if settings.gives_probabilities:
+            scorer = with_class_shares(scorer, sampled[seen], class_counts[seen])
     return FittedEstimator(scorer, seen, len(y), "tasks", time.perf_counter() - started)
 
 
+def sample_for(settings: LearnerSettings, y: Classes, class_counts: NDArray, seed: int) -> NDArray[np.int64]:
+    """Choose the rows that a learner with these settings learns from."""
+    quotas, available = quotas_for(settings, class_counts), np.bincount(y, minlength=len(class_counts))
+    if not settings.gives_probabilities and (short := (available > 0) & (available < quotas)).any():
+        quotas = np.ceil(quotas * (available[short] / quotas[short]).min()).astype(np.int64)  # in proportion
+    return _first_of_each_class(y, quotas, seed)
+
+
+def quotas_for(settings: LearnerSettings, class_counts: NDArray[np.integer]) -> NDArray[np.integer]:
+    """How many rows of each class a learner takes.
+
+    A sample is balanced where the learner's probabilities can be corrected for that afterwards.
+    """
+    if not settings.max_rows:
+        return class_counts
+    quotas = balanced_quotas if settings.gives_probabilities else proportional_quotas
+    return quotas(class_counts, settings.max_rows)
+
+
+def proportional_quotas(class_counts: NDArray[np.integer], size: int) -> NDArray[np.integer]:
+    """Share `size` rows among the classes in their own proportions, with at least one for each."""
+    if class_counts.sum() <= size:
+        return class_counts
+    quotas = np.diff((class_counts.cumsum() * size / class_counts.sum()).round(), prepend=0).astype(np.int64)
+    return np.maximum(quotas, class_counts > 0)
+
+
+def balanced_quotas(class_counts: NDArray[np.integer], size: int) -> NDArray[np.integer]:
+    """Share at most `size` rows equally among the classes.
+
+    A large class fills the room that a small one leaves, but only up to the size of the smallest class,
+    or to _ROWS_ALWAYS_ALLOWED if that is more.
+    """
+    ascending = np.sort(class_counts[class_counts > 0])
+    room = (size - ascending.cumsum() + ascending) // np.arange(len(ascending), 0, -1)
+    most = min(max(room.max(), 1), max(ascending[0], _ROWS_ALWAYS_ALLOWED))
+    return np.minimum(class_counts, most)
+
+
 def stratified_sample(y: Classes, size: int, seed: int) -> NDArray[np.int64]:
-    """At most `size` rows, in their order, with every class in its own proportion."""
+    """Choose `size` rows at random, with every class in its own proportion."""
+    return _first_of_each_class(y, proportional_quotas(np.bincount(y), size), seed)
+
+
+def balanced_sample(y: Classes, size: int, seed: int) -> NDArray[np.int64]:
+    """Choose at most `size` rows at random, with about as many of each class."""
+    return _first_of_each_class(y, balanced_quotas(np.bincount(y), size), seed)
+
+
+def _first_of_each_class(y: Classes, quotas: NDArray[np.integer], seed: int) -> NDArray[np.int64]:
+    if (np.bincount(y, minlength=len(quotas)) <= quotas).all():
+        return np.arange(len(y))
     shuffled = np.random.default_rng(seed).permutation(len(y))
-    turn = np.empty(len(y))  # how far through its class each row comes
-    for label in np.unique(y):
-        members = shuffled[y[shuffled] == label]
-        turn[members] = np.arange(len(members)) / len(members)
-    return np.sort(np.argsort(turn, kind="stable")[:size])
+    return np.sort(np.hstack([shuffled[y[shuffled] == label][:quota] for label, quota in enumerate(quotas)]))

@@ -1,13 +1,15 @@
 """Naive Bayes: multinomial on terms, Gaussian on measurements or by choice."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stackspark.learners.moments import term_moments
 from stackspark.learners.scores import Classes, Linear, Scores, dense_input, log_softmax
 from stackspark.settings.learners import NbSettings
-from stackspark.sparse import Matrix, SparseRows, to_dense, to_scipy
+from stackspark.sparse import Matrix, SparseRows, to_dense
 from stackspark.stored import stored
 
 # R's e1071 puts this in place of a deviation of zero, and of a density that underflows,
@@ -41,13 +43,18 @@ def is_multinomial(is_sparse: bool, settings: NbSettings) -> bool:
 
 def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaussian:
     if is_multinomial(isinstance(x, SparseRows), settings):
-        from sklearn.naive_bayes import MultinomialNB
-
-        model = MultinomialNB(alpha=settings.smoothing).fit(to_scipy(x), y)
-        return Linear.of(model.feature_log_prob_, model.class_log_prior_)
+        return from_term_moments(term_moments([(x, y)], int(y.max()) + 1), settings)
     rows, counts = dense_input(x, "Gaussian nb"), np.bincount(y)
     groups = [rows[y == label] for label in range(len(counts))]
-    deviations = [np.where(np.ptp(it, axis=0), it.std(axis=0, ddof=min(1, len(it) - 1)), 0) for it in groups]
-    return Gaussian(
-        np.log(counts / len(y)), np.array([it.mean(axis=0) for it in groups]), np.array(deviations)
-    )
+    means = np.array([group.mean(axis=0) for group in groups])
+    return Gaussian(np.log(counts / len(y)), means, np.array([_deviations(group) for group in groups]))
+
+
+def from_term_moments(moments: dict[str, Any], settings: NbSettings) -> Linear:
+    smoothed, rows = moments["sums"] + settings.smoothing, moments["rows"]
+    return Linear.of(np.log(smoothed / smoothed.sum(axis=1, keepdims=True)), np.log(rows / rows.sum()))
+
+
+def _deviations(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Exactly 0 for a constant column, where rounding would leave a tiny number."""
+    return np.where(np.ptp(rows, axis=0), rows.std(axis=0, ddof=min(1, len(rows) - 1)), 0)

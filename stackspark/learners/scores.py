@@ -1,7 +1,8 @@
-"""What every learner is given and gives back."""
+"""What every learner is given and gives back: classes, scores, and the linear scorer that most share."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,10 @@ from stackspark.stored import stored
 
 Classes = NDArray[np.int64]  # each row's class, from 0
 Scores = NDArray[np.float64]  # rows x classes: higher is likelier, on roughly a log-probability scale
+
+Examples = Iterable[tuple[Matrix, Classes]]  # the training rows of one partition, a few at a time
+# Runs a function on the examples of each partition, and adds up the results key by key.
+SumOverPartitions = Callable[[Callable[[Examples], dict[str, Any]]], dict[str, Any]]
 
 
 class Scorer(Protocol):
@@ -29,7 +34,7 @@ class Linear:
 
     @classmethod
     def of(cls, coefficients: NDArray, intercepts: NDArray) -> "Linear":
-        """From classes x features, as scikit-learn and MLlib hold them."""
+        """Make one from coefficients of classes x features, as scikit-learn and MLlib hold them."""
         if len(coefficients) == 2:
             coefficients, intercepts = np.diff(coefficients, axis=0), np.diff(intercepts)
         elif len(coefficients) > 2:  # only differences matter, and centring saves their precision
@@ -38,6 +43,28 @@ class Linear:
 
     def scores(self, x: Matrix) -> Scores:
         return per_class(multiply(x, self.weights) + self.intercepts)
+
+
+@stored("shifted")
+@dataclass(frozen=True)
+class Shifted:
+    """A scorer with a constant added to each class's score."""
+
+    scorer: Scorer
+    shifts: NDArray[np.float64]
+
+    def scores(self, x: Matrix) -> Scores:
+        return self.scorer.scores(x) + self.shifts
+
+
+def with_class_shares(scorer: Scorer, sampled: NDArray[np.integer], actual: NDArray[np.integer]) -> Scorer:
+    """Correct a scorer that learnt from `sampled` rows of each class for the `actual` counts (Bayes' rule)."""
+    shifts = np.log(actual / sampled)
+    if np.ptp(shifts) == 0:
+        return scorer
+    if isinstance(scorer, Linear):
+        return replace(scorer, intercepts=scorer.intercepts + contrasts(shifts[None])[0])
+    return Shifted(scorer, shifts - shifts.mean())
 
 
 def per_class(margins: NDArray) -> Scores:
@@ -67,7 +94,7 @@ def vote_scores(votes: NDArray) -> Scores:
 
 
 def one_hot(y: Classes, classes: int) -> NDArray[np.float64]:
-    return np.eye(classes)[y]
+    return (y[:, None] == np.arange(classes)).astype(np.float64)
 
 
 def require_narrow(width: int, learner: str) -> None:

@@ -1,5 +1,6 @@
-"""Support vector machines: linear, one class against the rest; or RBF, each pair of classes."""
+"""Support vector machines. A linear one takes each class against the rest, and an RBF one each pair."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.kernels import kernel
-from stackspark.learners.scores import Classes, Linear, Scores, dense_input, per_class
+from stackspark.learners.scores import Classes, Linear, Scores, dense_input, one_hot, per_class
 from stackspark.settings.learners import SvmSettings
 from stackspark.sparse import Matrix, SparseRows, row_of, to_dense
 from stackspark.stored import stored
@@ -35,37 +36,52 @@ class RadialMachine:
 
 
 def fit(x: Matrix, y: Classes, settings: SvmSettings, seed: int) -> Linear | RadialMachine:
+    cost = settings.cost_for(len(y))
     if settings.kernel == "rbf":
-        return _fit_radial(dense_input(x, "an RBF svm"), y, settings)
+        return _fit_radial(dense_input(x, "an RBF svm"), y, cost)
     if isinstance(x, SparseRows):
-        return _fit_on_terms(x, y, settings, seed)
+        weights = descend([(x, y)], int(y.max()) + 1, cost, settings.iterations, seed)
+        return Linear.of(weights[:-1].T, weights[-1])
     from sklearn.svm import LinearSVC
 
-    model = LinearSVC(C=settings.cost, max_iter=settings.iterations, dual=False).fit(x, y)
+    model = LinearSVC(C=cost, max_iter=settings.iterations, dual=False).fit(x, y)
     return Linear.of(model.coef_, model.intercept_)
 
 
-def _fit_on_terms(x: SparseRows, y: Classes, settings: SvmSettings, seed: int) -> Linear:
-    """LIBLINEAR's method, without the sorted copy of the rows that takes LinearSVC most of its time."""
-    classes, random = int(y.max()) + 1, np.random.default_rng(seed)
-    machines = []
-    for label in [1] if classes == 2 else range(classes):
-        signs = np.where(y == label, 1.0, -1.0)
-        weights, duals = np.zeros(x.width + 1, np.float32), np.zeros(len(y))
-        for _ in range(settings.iterations):
-            if _sweep(x, random.permutation(len(y)), signs, settings.cost, duals, weights) <= _DUAL_TOLERANCE:
+def signs_of(y: Classes, classes: int) -> NDArray[np.float64]:
+    """Rows x machines: 1 for a row of that machine's class, and else -1. Two classes need one machine."""
+    return 2 * one_hot(y, classes)[:, int(classes == 2) :] - 1
+
+
+def descend(
+    blocks: Sequence[tuple[SparseRows, Classes]], classes: int, cost: float, sweeps: int, seed: int
+) -> NDArray[np.float32]:
+    """Fit one machine for each class against the rest. Returns (terms + the intercept) x machines.
+
+    This is LIBLINEAR's method, without the sorted copy of the rows that takes LinearSVC most of its time.
+    Each sweep visits the blocks in a random order, and the rows of each block likewise.
+    """
+    random, signs = np.random.default_rng(seed), [signs_of(y, classes).T.copy() for _, y in blocks]
+    machines = np.zeros((len(signs[0]), blocks[0][0].width + 1), np.float32)
+    for machine, weights in enumerate(machines):
+        duals = [np.zeros(len(y)) for _, y in blocks]
+        for _ in range(sweeps):
+            gradients: list[float] = []
+            for at in random.permutation(len(blocks)):
+                order = random.permutation(len(duals[at]))
+                gradients += _sweep(blocks[at][0], order, signs[at][machine], cost, duals[at], weights)
+            if max(gradients) - min(gradients) <= _DUAL_TOLERANCE:
                 break
-        machines.append(weights)
-    return Linear.of(np.array(machines)[:, :-1], np.array(machines)[:, -1])
+    return machines.T
 
 
 @kernel
 def _sweep(
     x: SparseRows, rows: NDArray, signs: NDArray, cost: float, duals: NDArray, weights: NDArray
-) -> float:
-    """Dual coordinate descent on the squared hinge (Hsieh et al. 2008). Returns the gradients' spread.
+) -> tuple[float, float]:
+    """One sweep of dual coordinate descent on the squared hinge (Hsieh et al. 2008).
 
-    The last weight is the intercept.
+    The last weight is the intercept. Returns the lowest and the highest gradient.
     """
     ridge, lowest, highest = 0.5 / cost, 0.0, 0.0
     for row in rows:
@@ -83,18 +99,18 @@ def _sweep(
             weights[-1] += step
             for at in range(len(columns)):
                 weights[columns[at]] += step * values[at]
-    return highest - lowest
+    return lowest, highest
 
 
-def _fit_radial(rows: NDArray[np.float64], y: Classes, settings: SvmSettings) -> RadialMachine:
+def _fit_radial(rows: NDArray[np.float64], y: Classes, cost: float) -> RadialMachine:
     from sklearn.svm import SVC
 
     gamma = 1 / rows.shape[1]
     if len(rows) <= _MAX_KERNEL_ROWS:  # one matrix product is many times faster than LIBSVM's row by row
-        model = SVC(C=settings.cost, kernel="precomputed", cache_size=16)
+        model = SVC(C=cost, kernel="precomputed", cache_size=16)
         model.fit(_radial_kernel(rows, rows, gamma), y)
     else:
-        model = SVC(C=settings.cost, gamma=gamma).fit(rows, y)
+        model = SVC(C=cost, gamma=gamma).fit(rows, y)
     support_class, identity = y[model.support_], np.eye(len(model.classes_))
     pairs = list(combinations(model.classes_, 2))
     weights = np.column_stack(

@@ -19,6 +19,7 @@ View = Literal["words", "chars"]
 Features = Literal["counts", "standardised", "weighted", "strongest", "projected"]
 
 MAX_DENSE_WIDTH = 5_000
+_TOLERANCE = 0.002  # L-BFGS stops once two steps lower the objective by less than this share
 
 
 class LearnerSettings(Section):
@@ -36,6 +37,11 @@ class LearnerSettings(Section):
     def is_linear(self) -> bool:
         """Whether the score is a sum over terms."""
         return False
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether the scores are log-probabilities, which can be corrected for other class shares."""
+        return self.kind not in ("svm", "sklearn", "mllib")
 
     @model_validator(mode="after")
     def _views_are_usable(self) -> Self:
@@ -93,8 +99,13 @@ class SvmSettings(LearnerSettings):
     kind: Literal["svm"]
     features: Features = "weighted"
     kernel: Literal["linear", "rbf"] = "linear"
-    cost: PositiveFloat = 0.7
-    iterations: PositiveInt = 20
+    cost: PositiveFloat | Literal["auto"] = "auto"
+    iterations: PositiveInt = 100
+    tolerance: PositiveFloat = _TOLERANCE
+
+    def cost_for(self, rows: int) -> float:
+        """The cost to use on that many rows. Large data does better with a lower one."""
+        return 0.7 * min(1, 100_000 / rows) ** 0.25 if self.cost == "auto" else self.cost
 
     @property
     def is_linear(self) -> bool:
@@ -115,6 +126,7 @@ class LogisticSettings(LearnerSettings):
     kind: Literal["logistic"]
     cost: PositiveFloat = 1.0
     iterations: PositiveInt = 100
+    tolerance: PositiveFloat = _TOLERANCE
 
     @property
     def is_linear(self) -> bool:
@@ -144,7 +156,7 @@ def described(value: Any) -> Any:
 
     def describe(item: Any) -> Any:
         if hasattr(item, "extractParamMap"):
-            params = {param.name: it for param, it in item.extractParamMap().items()}
+            params = {param.name: value for param, value in item.extractParamMap().items()}
         elif hasattr(item, "get_params"):
             params = item.get_params(deep=False)
         else:

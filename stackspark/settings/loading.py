@@ -1,6 +1,7 @@
 """Layer a preset, a settings file and single overrides, then check the result."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -86,10 +87,13 @@ def _explain(error: ErrorDetails) -> str:
     path = [str(part) for part in error["loc"]]
     if "learners" in path:  # pydantic puts the learner's kind after its name
         del path[path.index("learners") + 2 : path.index("learners") + 3]
-    key = ".".join(path)
+    # It also names the branch of a union, such as "a number or auto", after the setting.
+    key = ".".join(part for part in path if not re.match(r"constrained-|literal\[", part))
     if error["type"] == "extra_forbidden":
         known = [name for name, _ in _flatten(Settings.model_validate(_preset("default")).model_dump())]
-        close = difflib.get_close_matches(key, known, 1) or [it for it in known if it.endswith(f".{key}")]
+        close = difflib.get_close_matches(key, known, 1) or [
+            name for name in known if name.endswith(f".{key}")
+        ]
         return f"unknown setting {key}; " + (f"did you mean {close[0]}?" if close else "see docs/settings.md")
     if error["type"] == "union_tag_invalid":
         return f"unknown learner {key}; give it a kind from {error['ctx']['expected_tags']}"

@@ -14,7 +14,7 @@ MEGABYTE = 1_000_000
 def _kind_defaults_to_name(learners: Any) -> Any:
     if not isinstance(learners, dict):
         return learners
-    return {name: {"kind": name, **it} if isinstance(it, dict) else it for name, it in learners.items()}
+    return {name: {"kind": name, **own} if isinstance(own, dict) else own for name, own in learners.items()}
 
 
 def _some_are_enabled(learners: dict[str, LearnerSettings]) -> dict[str, LearnerSettings]:
@@ -75,7 +75,7 @@ class DeepSettings(Section):
 
 class Settings(Section):
     seed: int = Field(ge=0, lt=2**31)
-    placement: Literal["auto", "tasks", "mllib"]
+    placement: Literal["auto", "tasks", "cluster", "mllib"]
     task_budget_mb: PositiveFloat
     chars_budget_mb: PositiveFloat
     folds: int = Field(ge=2, le=20)

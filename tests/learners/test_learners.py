@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csr_matrix
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
@@ -11,12 +12,13 @@ from stackspark.errors import SettingsError
 from stackspark.features.positions import PLACES, evidence_by_place
 from stackspark.features.term_table import TermTable
 from stackspark.features.transforms import Weighted
-from stackspark.learners import lda
-from stackspark.learners.fitting import fit_learner, stratified_sample
-from stackspark.learners.scores import contrasts, per_class
+from stackspark.learners import lda, solver
+from stackspark.learners.fitting import balanced_quotas, fit_learner, stratified_sample
+from stackspark.learners.moments import cross_products
+from stackspark.learners.scores import Linear, contrasts, per_class
 from stackspark.learners.tree import LEAF
 from stackspark.settings import load_settings
-from stackspark.sparse import SparseRows, to_dense, to_sparse
+from stackspark.sparse import SparseRows, take, to_dense, to_sparse
 from stackspark.text.vectoriser import OrderedTerms
 
 KINDS = ["knn", "rpart", "nb", "lda", "nnet", "svm", "ctree", "logistic"]
@@ -112,8 +114,8 @@ def test_a_term_table_scores_as_each_learner_would(classes):
 
 def test_lda_from_merged_batches_gives_the_usual_posteriors():
     x, y = blobs(3, rows=6_000, gap=1)
-    moments = sum(lda.moments(x[part::3], y[part::3], 3) for part in range(3))
-    posteriors = softmax(lda.solve(moments, 3, learner("lda", shrinkage=0)).scores(x), axis=1)
+    moments = sum(cross_products([(x[part::3], y[part::3])], 3)["products"] for part in range(3))
+    posteriors = softmax(lda.from_cross_products(moments, 3, learner("lda", shrinkage=0)).scores(x), axis=1)
     assert posteriors == pytest.approx(LinearDiscriminantAnalysis().fit(x, y).predict_proba(x), abs=1e-3)
 
 
@@ -146,6 +148,52 @@ def test_a_sample_is_stratified_and_seeded():
     assert np.bincount(y[stratified_sample(y, 100, 0)]).tolist() == [90, 9, 1]
     assert stratified_sample(y, 100, 0).tolist() == stratified_sample(y, 100, 0).tolist()
     assert stratified_sample(y, 100, 0).tolist() != stratified_sample(y, 100, 1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("counts", "size", "expected"),
+    [
+        ([100, 200], 1_000, [100, 200]),
+        ([100, 5_000, 5_000], 1_000, [100, 450, 450]),
+        ([0, 50_000, 4_000], 20_000, [0, 4_000, 4_000]),
+        ([5, 90_000], 20_000, [5, 2_500]),
+    ],
+)
+def test_a_balanced_sample_shares_its_room_among_the_classes(counts, size, expected):
+    assert balanced_quotas(np.array(counts), size).tolist() == expected
+
+
+@pytest.mark.parametrize("kind", ["knn", "rpart", "nnet", "ctree", "lda"])
+def test_a_sampled_learner_sees_the_rare_class_and_still_knows_that_it_is_rare(kind):
+    x, y = blobs(2, rows=20_000, gap=1)
+    kept = (y == 0) | (np.arange(len(y)) % 20 == 0)
+    x, y = x[kept], y[kept]
+    probabilities = softmax(fit_learner(x, y, 2, learner(kind, max_rows=600), 0).scores(x), axis=1)[:, 1]
+    assert roc_auc_score(y, probabilities) > 0.75
+    assert probabilities.mean() == pytest.approx(y.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("partitions", "is_sorted"), [(2, False), (32, False), (3, True)])
+@pytest.mark.parametrize("kind", ["svm", "logistic"])
+def test_the_solver_over_partitions_finds_the_optimum_of_one_task(kind, partitions, is_sorted, classes):
+    counts, y = terms(classes, rows=2_000)
+    x = Weighted(np.ones(counts.width, np.float32)).apply(counts)
+    shares = np.array_split(np.argsort(y) if is_sorted else np.arange(len(y)), partitions)
+
+    def total(work):
+        results = [work([(take(x, rows), y[rows])]) for rows in shares]
+        return {key: sum(result[key] for result in results) for key in results[0]}
+
+    settings, loss = learner(kind, cost=1), solver.squared_hinge if kind == "svm" else solver.log_loss
+    objective = solver.Objective(loss, 1, classes, penalises_intercept=kind == "svm")
+    start = solver.warm_start(total, partitions, objective, 0)
+    weights, converged = solver.minimise(total, objective, start, settings.tolerance, 100)
+    difference = Linear.of(weights[:-1].T, weights[-1]).scores(x) - fit_learner(
+        x, y, classes, settings, 0
+    ).scores(x)
+    assert converged
+    assert contrasts(difference).std() < 0.05
 
 
 def test_a_dense_learner_refuses_a_wide_view():

@@ -6,7 +6,6 @@ from pyspark.ml.linalg import Vectors
 from stackspark import SentimentStack
 from stackspark.learners.scores import contrasts
 from stackspark.spark.placements import mllib_export as export
-from stackspark.spark.placements.mllib_fits import Examples
 from tests.corpus import make_reviews
 
 
@@ -57,7 +56,7 @@ def test_an_mllib_tree_and_its_arrays_give_the_same_counts(examples):
     x, frame = examples[3]
     model = ml.DecisionTreeClassifier(maxDepth=5, seed=0).fit(frame)
     tree = export.decision_tree(model, 3)
-    tree = tree.with_leaf_counts(Examples(frame, 1, 1, 200, 3, 5, False).total(tree.leaf_counts))
+    tree = tree.with_leaf_counts(tree.leaf_counts(x, np.array([int(row.label) for row in frame.collect()])))
     assert (tree.counts[tree.leaves(x)] == raw_predictions(model, frame)).all()
     assert tree.counts[0].sum() == 200
 

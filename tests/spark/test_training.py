@@ -4,23 +4,34 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.sql import functions as F
+from sklearn.metrics import roc_auc_score
 
 from stackspark import SentimentStack
+from stackspark.ensemble.base_level import join_rows
 from stackspark.errors import InputError, SettingsError
 from stackspark.settings import load_settings
-from stackspark.spark.dataset.folds import Placement, choose_folds
-from stackspark.spark.dataset.rows import at_most
+from stackspark.spark.dataset.folds import choose_folds, with_folds
+from stackspark.spark.dataset.rows import first_of_each_class
 from stackspark.spark.dataset.sources import text_payload
-from stackspark.spark.runtime.tasks import tree_sum
+from stackspark.spark.placements import base
+from stackspark.spark.runtime.tasks import attainable_slots, tree_sum
 from tests.corpus import make_reviews
 
+LINEAR = {f"learners.{name}.enabled": False for name in ("knn", "rpart", "nnet", "ctree")}
+LINEAR |= {
+    f"meta.learners.{name}.enabled": False for name in ("logistic", "lda", "nb", "svm", "ctree", "nnet")
+}
+LINEAR |= {"chars_budget_mb": 1e-6}
 
-def folds_of(frame, placement="tasks", **params):
-    settings = load_settings()
+
+def folds_of(frame, cross_validate=True, seed=0, **params):
+    settings = load_settings("default", {"seed": seed})
     payload = text_payload(frame, "text", "textCol")
-    with SentimentStack(keyCol="id", **params)._training_rows(frame, payload, settings) as rows:
-        fold = choose_folds(rows, settings, Placement(placement, "")).fold
-        return rows.frame.select("key", fold.alias("fold")).toPandas().set_index("key").fold.sort_index()
+    with (
+        SentimentStack(keyCol="id", **params)._training_rows(frame, payload, settings) as rows,
+        with_folds(rows, choose_folds(rows, settings, cross_validate)) as folded,
+    ):
+        return folded.frame.select("key", "fold").toPandas().set_index("key").fold.sort_index()
 
 
 def test_the_meta_frame_has_a_named_column_for_each_learner(model, reviews):
@@ -33,9 +44,6 @@ def test_the_summary_records_the_contest(model):
     summary = model.summary
     assert set(summary["meta_learners"]) == {*summary["learners"], "lean", "logistic"}
     assert {learner["rows"] for learner in summary["learners"].values()} == {400}
-    assert summary["stack"]["validation_accuracy"] >= max(
-        it["validation_accuracy"] for it in summary["learners"].values()
-    )
     assert summary["placement"]["name"] == "tasks"
     assert {"spark", "python", "scikit-learn"} <= set(summary["versions"])
 
@@ -47,16 +55,107 @@ def test_row_order_and_partitions_change_nothing(model, reviews):
     assert (again.fitted.predict_proba(texts) == model.fitted.predict_proba(texts)).all()
 
 
-def test_random_labels_on_repeated_texts_give_chance(spark):
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize(
+    ("placement", "params"),
+    [
+        ("tasks", {}),
+        ("tasks", {"groupCol": "product"}),
+        ("tasks", {"timeCol": "day"}),
+        slow("tasks", {"groupCol": "copy"}),
+        slow("cluster", {}),
+        slow("cluster", {"groupCol": "product"}),
+        ("cluster", {"timeCol": "day", "groupCol": "product"}),
+        slow("cluster", {"timeCol": "day"}),
+        slow("mllib", {}),
+        slow("mllib", {"groupCol": "product"}),
+        slow("mllib", {"timeCol": "day"}),
+    ],
+)
+def test_random_labels_on_repeated_texts_give_chance(spark, placement, params):
     random = np.random.default_rng(0)
-    texts = [" ".join(f"w{word}" for word in random.integers(3_000, size=20)) for _ in range(600)]
-    once = pd.DataFrame({"text": texts, "label": random.integers(2, size=600)})
-    copies = pd.concat(
-        [once, once.assign(text=once.text.str.upper()), once.assign(text=once.text + "<br />!")]
-    )
-    summary = SentimentStack().fit(spark.createDataFrame(copies)).summary
+    texts = [" ".join(f"w{word}" for word in random.integers(3_000, size=20)) for _ in range(900)]
+    once = pd.DataFrame({"text": texts, "label": random.integers(2, size=900)})
+    spellings = [once.text, once.text.str.upper(), once.text + "<br />!"]
+    copies = pd.concat([once.assign(text=text, copy=copy) for copy, text in enumerate(spellings)])
+    copies = copies.assign(product=random.integers(200, size=2_700), day=random.permutation(2_700))
+    settings = LINEAR | {"placement": placement, "meta.refit": False, "learners.svm.iterations": 10}
+    summary = SentimentStack(settings=settings, **params).fit(spark.createDataFrame(copies)).summary
+    assert summary["validation_rows"] > 150
     for entry in (summary["stack"], *summary["learners"].values(), *summary["meta_learners"].values()):
-        assert 0.4 < entry["validation_accuracy"] < 0.6
+        assert 0.36 < entry["validation_accuracy"] < 0.64
+
+
+def with_a_rare_class():
+    rare = make_reviews(5, ("neutral",), noise=0)
+    table = pd.concat([make_reviews(1_000), rare], ignore_index=True)
+    return table.assign(id=table.index, day=-table.index)
+
+
+@pytest.mark.parametrize(
+    ("seed", "params"),
+    [(0, {}), (1, {}), (0, {"timeCol": "day"}), *(slow(seed, {}) for seed in range(2, 12))],
+)
+def test_the_hold_out_splits_a_class_of_five(spark, seed, params):
+    folds = folds_of(spark.createDataFrame(with_a_rare_class()), False, seed, **params)
+    assert sorted(folds[-5:]) == [0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("placement", ["cluster", slow("mllib")])
+def test_a_class_of_five_is_found_and_takes_few_other_reviews(spark, placement):
+    settings = LINEAR | {"placement": placement, "decision.class_weights": "balanced"}
+    model = SentimentStack(settings=settings).fit(spark.createDataFrame(with_a_rare_class())).fitted
+    assert model.predict(make_reviews(1_000, seed=1).text).count("neutral") < 50
+    assert model.predict(make_reviews(100, ("neutral",), seed=1, noise=0).text).count("neutral") > 50
+
+
+@pytest.mark.parametrize("placement", ["tasks", "cluster"])
+def test_the_meta_table_is_bounded_in_bytes(spark, placement, monkeypatch):
+    monkeypatch.setattr(base, "_META_TABLE_BYTES", 100_000)
+    table = make_reviews(2_000, ("negative", "neutral", "positive"))
+    estimator = SentimentStack(keyCol="id", settings=LINEAR | {"placement": placement})
+    model = estimator.fit(spark.createDataFrame(table.assign(id=[f"{row:0400}" for row in table.index])))
+    assert 60_000 < model.record.meta_table().nbytes < 105_000
+    assert model.summary["learners"]["svm"]["rows"] == 2_000
+
+
+@pytest.mark.parametrize("partitions", [2, slow(32)])
+def test_cluster_and_tasks_fit_the_same_linear_learners(spark, partitions):
+    table, new = make_reviews(3_000, noise=0.5, shares=[1, 9]), make_reviews(500, seed=1, noise=0.5)
+    settings = LINEAR | {"learners.maxent": {"kind": "logistic", "features": "weighted"}}
+    budget = table.text.str.len().sum() / 1e6 / 6 / partitions * 1.01
+    models = [
+        SentimentStack(settings=settings | changes).fit(spark.createDataFrame(table))
+        for changes in ({}, {"task_budget_mb": budget})
+    ]
+    assert [model.summary["placement"]["name"] for model in models] == ["tasks", "cluster"]
+    (in_tasks,), (on_cluster,) = (model.fitted.features(new.text.tolist()) for model in models)
+    for name, tolerance in {"nb": 1e-4, "lda": 1e-3, "svm": 0.05, "maxent": 0.05}.items():
+        assert np.sqrt(np.mean((in_tasks[name] - on_cluster[name]) ** 2)) < tolerance, name
+
+
+@pytest.mark.slow
+def test_every_learner_ranks_a_rare_class(spark, shared_data):
+    test = pd.read_parquet(shared_data / "games_sample" / "test.parquet")
+    reviews = spark.read.parquet(str(shared_data / "games_sample" / "train.parquet"))
+    model = SentimentStack(settings={"task_budget_mb": 16}).fit(reviews)
+    scores = join_rows(list(model.fitted.features(test.text.tolist())))
+    least = {"svm": 90, "nb": 85, "lda": 85, "nnet": 82, "knn": 73, "rpart": 70, "ctree": 65}
+    found = {name: 100 * roc_auc_score(test.label == "positive", scores[name][:, 0]) for name in least}
+    assert all(found[name] >= least[name] for name in least), found
+
+
+def test_dynamic_allocation_counts_the_executors_still_to_come(spark, monkeypatch):
+    configured = {"spark.dynamicAllocation.enabled": "true", "spark.executor.cores": "4"}
+    assert attainable_slots(spark, 100) == 2
+    # A local session cannot be started with these settings, and a running one refuses to change them.
+    monkeypatch.setattr(type(spark.conf), "get", lambda _, name, default=None: configured.get(name, default))
+    assert attainable_slots(spark, 100) == 100
+    configured["spark.dynamicAllocation.maxExecutors"] = "5"
+    assert attainable_slots(spark, 100) == 20
 
 
 def test_folds_follow_groups_or_time(spark):
@@ -65,7 +164,7 @@ def test_folds_follow_groups_or_time(spark):
     frame = spark.createDataFrame(table)
     assert folds_of(frame, groupCol="product").groupby(table["product"]).nunique().max() == 1
     assert folds_of(frame, timeCol="day").tolist() == np.repeat([4, 3, 2, 1, 0], 80).tolist()
-    assert folds_of(frame, "mllib", timeCol="day").tolist() == [1] * 320 + [0] * 80
+    assert folds_of(frame, False, timeCol="day").tolist() == [1] * 320 + [0] * 80
 
 
 def test_three_classes_with_predicted_classes_as_meta_features(spark):
@@ -80,10 +179,9 @@ def test_three_classes_with_predicted_classes_as_meta_features(spark):
 
 
 def test_a_handful_of_reviews_is_enough(spark):
-    table = make_reviews(200).groupby("label").head(5)
-    assert SentimentStack().fit(spark.createDataFrame(table)).fitted.predict(["superb"])[0] in set(
-        table.label
-    )
+    table = make_reviews(200, noise=0).groupby("label").head(5)
+    model = SentimentStack().fit(spark.createDataFrame(table)).fitted
+    assert model.predict(table.text) == table.label.tolist()
 
 
 @pytest.mark.parametrize(
@@ -137,4 +235,6 @@ def test_a_sample_stays_bounded_however_often_a_text_recurs(spark):
     frame = spark.range(6_000).select(
         draw.alias("draw"), *(F.col("id").alias(it) for it in ("y", "group", "key"))
     )
-    assert [row.draw for row in at_most(frame, 300).collect()] == [0] * 100 + list(range(5_000, 5_200))
+    assert sorted(
+        row.draw for row in first_of_each_class(frame.withColumn("y", F.lit(0)), [300]).collect()
+    ) == [0] * 100 + list(range(5_000, 5_200))

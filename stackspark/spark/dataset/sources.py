@@ -15,8 +15,9 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from stackspark.errors import InputError
-from stackspark.spark.dataset.copies import fingerprint_column
+from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
 from stackspark.spark.runtime.columns import column, decode_reviews, find_field, review_column
+from stackspark.spark.runtime.tasks import Shared
 from stackspark.spark.runtime.vectors import flatten, from_unwrapped, unwrap
 from stackspark.stored import stored
 from stackspark.text.vectoriser import OrderedTerms, Vectoriser, Views, chunks
@@ -30,7 +31,15 @@ _VECTOR_CHUNK_ROWS = 1_000
 
 class Source(Protocol):
     @property
+    def widths(self) -> dict[str, int]:
+        """The number of columns of each view."""
+
+    @property
     def view_names(self) -> list[str]: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the payload."""
 
     def views(self, table: pa.Table, names: Collection[str]) -> Iterator[tuple[slice, Views]]:
         """The named views of successive runs of rows."""
@@ -44,6 +53,7 @@ class Payload:
     size: Column  # bytes of text, or entries of vectors, which come to about the same
     fingerprint: Column  # the same for copies; null for a blank review
     key: Column
+    is_cached: bool = False  # whether the DataFrame that has these columns is cached already
 
 
 def text_payload(frame: DataFrame, name: str, param: str) -> Payload:
@@ -51,23 +61,29 @@ def text_payload(frame: DataFrame, name: str, param: str) -> Payload:
     is_text = isinstance(find_field(frame, name, param).dataType, StringType)
 
     size = F.octet_length(review if is_text else F.array_join(review, " "))
+    if name == "text" and FINGERPRINT in frame.columns:
+        return Payload({REVIEW: review}, size, F.col(FINGERPRINT), F.xxhash64(original), is_cached=True)
     return Payload({REVIEW: review}, size, fingerprint_column(review), F.xxhash64(original))
 
 
-@dataclass(frozen=True)
 class TextSource:
-    vectoriser: Vectoriser
+    """Vectorises the column REVIEW."""
+
+    def __init__(self, vectoriser: Vectoriser) -> None:
+        self.widths = {view: vocabulary.width for view, vocabulary in vectoriser.vocabularies.items()}
+        self._vectoriser = Shared(vectoriser)
 
     @property
     def view_names(self) -> list[str]:
-        return list(self.vectoriser.vocabularies)
+        return list(self.widths)
+
+    @property
+    def columns(self) -> list[str]:
+        return [REVIEW]
 
     def views(self, table: pa.Table, names: Collection[str]) -> Iterator[tuple[slice, Views]]:
-        wanted = {name: self.vectoriser.vocabularies[name] for name in names}
-        vectoriser, reviews = (
-            replace(self.vectoriser, vocabularies=wanted),
-            decode_reviews(table[REVIEW].to_pylist()),
-        )
+        whole, reviews = self._vectoriser.value, decode_reviews(table[REVIEW])
+        vectoriser = replace(whole, vocabularies={name: whole.vocabularies[name] for name in names})
         return ((chunk, vectoriser.views(reviews[chunk])) for chunk in chunks(reviews))
 
 
@@ -98,6 +114,11 @@ class VectorSource:
     @property
     def view_names(self) -> list[str]:
         return list(self.widths)
+
+    @property
+    def columns(self) -> list[str]:
+        arrays = [f"{view}_{array}" for view in self.widths for array in ("size", "indices", "values")]
+        return arrays + [ORDER] * bool(self.terms_per_token)
 
     def payload(self, frame: DataFrame, features: str) -> Payload:
         columns: dict[str, Column] = {}

@@ -1,142 +1,261 @@
-"""Placement `mllib`: each fit spans the cluster, and the fits run at the same time."""
+"""Placements `cluster` and `mllib`: the rows stay spread over the cluster, and the fits run side by side.
+
+1. The text is tokenised once, into cached blocks, and one pass over those counts each term by class.
+2. One task fits the feature transforms that need a sample, and the learners that can only learn from one.
+3. Every other learner gets a fit from the table in `fits`, which is all that the two placements differ in.
+4. The learners score the held-out rows. If those were many, the learners then go on to learn from them too.
+"""
 
 import math
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import StorageLevel
+from numpy.typing import NDArray
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from stackspark.ensemble.base_level import BaseLearner, FeaturePipeline, base_scores
-from stackspark.ensemble.base_training import PipelinePlan, Statistics, fit_pipelines
+from stackspark.ensemble.base_level import BaseLearner, FeaturePipeline, base_scores, join_rows
+from stackspark.ensemble.base_training import FrequenciesByView, PipelinePlan, fit_pipelines, too_few_rows
 from stackspark.errors import InputError
-from stackspark.features.transforms import SAMPLE_ROWS, term_statistics
-from stackspark.learners.fitting import FittedEstimator
+from stackspark.features.transforms import SAMPLE_ROWS, FeatureTransform, class_frequencies, learn_weights
+from stackspark.learners.fitting import FittedEstimator, balanced_quotas, proportional_quotas, quotas_for
+from stackspark.learners.scores import with_class_shares
 from stackspark.progress import log
+from stackspark.settings.schema import MEGABYTE
 from stackspark.spark.dataset.folds import should_refit, task_load
-from stackspark.spark.dataset.rows import MEGABYTE, at_most, cached
-from stackspark.spark.dataset.sources import Source
-from stackspark.spark.placements.base import ROW_ORDER, BaseResult, BaseRun, OutOfFoldScores, labelled_batches
-from stackspark.spark.placements.mllib_fits import Examples, cluster_fit, make_examples
-from stackspark.spark.runtime.tasks import Batches, collect_results, driver_threads, run_in_tasks, tree_sum
+from stackspark.spark.dataset.rows import HASH_RANGE, by_class, cached, first_of_each_class
+from stackspark.spark.dataset.sources import Source, TextSource
+from stackspark.spark.placements.base import (
+    IN_ROW_ORDER,
+    BaseLevelResult,
+    BaseLevelRun,
+    OutOfFoldScores,
+    labelled_batches,
+)
+from stackspark.spark.placements.blocks import BlockMatrix, make_blocks
+from stackspark.spark.placements.fits import TrainingMatrix, choose_fit, spans_cluster
+from stackspark.spark.runtime.tasks import Batches, collect_results, driver_threads
 
-_SAMPLE_MARGIN = 1.1  # a hash draws only about the rows asked for; the exact sample is cut from those
-
-
-def fit_on_cluster(run: BaseRun) -> BaseResult:
-    with run.rows.spread() as rows:
-        run = replace(run, rows=rows)
-        is_held_out = run.splits.fold == run.splits.held_out[0]
-        kept = replace(rows, frame=rows.frame.where(~is_held_out))
-        first = replace(run, rows=kept, checkpoints=run.checkpoints.given("held out"))
-        statistics = _count_terms(first)
-        pipelines = _fit_pipelines(first, statistics)
-        meta_rows = at_most(rows.frame.where(is_held_out), run.settings.meta.max_holdout_rows)
-        held_out = collect_results(meta_rows, partial(_score, run.source, pipelines))
-        # By the rows really held out: groups, copies and ties in time can make them more than was meant.
-        if should_refit(run.settings, 1 - _class_rows(statistics).sum() / rows.total):
-            rest = _count_terms(replace(run, rows=replace(rows, frame=rows.frame.where(is_held_out))))
-            pipelines = _fit_pipelines(run, {view: it + rest[view] for view, it in statistics.items()})
-        return BaseResult(pipelines, [held_out])
+# The text of one partition, in task budgets. Larger partitions start the solver nearer to its optimum.
+_SMALLEST_PARTITION, _LARGEST_PARTITION = 0.25, 6
+_FEWEST_VALIDATED = 10  # a class keeps this many of its held-out rows when there are too many in all
+_IS_WITHHELD = "fold = 0 or text_fold = 0"
 
 
-def _class_rows(statistics: Statistics) -> np.ndarray:
-    return next(iter(statistics.values()))[:, -1]
+def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
+    budget = run.settings.task_budget_mb * MEGABYTE
+    most_partitions = math.ceil(task_load(run.rows) / (_SMALLEST_PARTITION * budget))
+    partitions = min(run.rows.full_waves(_LARGEST_PARTITION * budget), most_partitions)
+    with ExitStack() as caches:
+        run = replace(run, rows=caches.enter_context(run.rows.spread(partitions)))
+        with_values = not all(_is_weighted_text(run, plan) for plan in run.plans if _reads_every_row(plan))
+        blocks = make_blocks(run.rows.frame, run.source, with_values, F.expr(_IS_WITHHELD))
+        caches.enter_context(cached(blocks))
+        fitter = _Fitter(run, placement, blocks, partitions, caches)
+        pipelines = fitter.fit(with_held_out=False)
+        out_of_fold = _score_held_out(run, pipelines)
+        # Groups, copies and ties in time can make the held-out share larger than was planned.
+        if should_refit(run.settings, 1 - fitter.class_counts.sum() / run.rows.total):
+            log.info("  learning from the held-out rows too")
+            pipelines = fitter.fit(with_held_out=True)
+        return BaseLevelResult(pipelines, [out_of_fold])
 
 
-def _fit_pipelines(run: BaseRun, statistics: Statistics) -> list[FeaturePipeline]:
-    class_rows = _class_rows(statistics)
-    if not class_rows.all():
-        label = list(run.rows.counts)[class_rows.argmin()]
-        raise InputError(
-            f"every review of the class {label!r} was held out; add some, or use placement=tasks"
+def _reads_every_row(plan: PipelinePlan) -> bool:
+    return any(spans_cluster(learner) and not learner.max_rows for learner in plan.learners.values())
+
+
+def _is_weighted_text(run: BaseLevelRun, plan: PipelinePlan) -> bool:
+    """Such a transform needs no sample, and no values. Vectors may prove to hold measurements, which do."""
+    return plan.spec.features == "weighted" and isinstance(run.source, TextSource)
+
+
+class _Fitter:
+    """Fits every pipeline: first without the held-out rows, and then perhaps with them."""
+
+    def __init__(
+        self, run: BaseLevelRun, placement: str, blocks: DataFrame, partitions: int, caches: ExitStack
+    ) -> None:
+        self._run, self._placement, self._caches = run, placement, caches
+        self._blocks, self._partitions = blocks, partitions
+        self._frequencies: FrequenciesByView = {}
+        self._solutions: dict[str, dict[str, Any]] = {plan.spec.name: {} for plan in run.plans}
+        self._first_fit: list[FeaturePipeline] = []
+
+    @property
+    def class_counts(self) -> NDArray[np.int64]:
+        """The rows of each class that the latest fit could learn from."""
+        return next(iter(self._frequencies.values()))[:, -1]
+
+    def fit(self, with_held_out: bool) -> list[FeaturePipeline]:
+        run = self._run
+        self._checkpoints = run.checkpoints.given(with_held_out)
+        self._rows = run.rows.frame if with_held_out else run.rows.frame.where(f"not ({_IS_WITHHELD})")
+        self._teaching = self._blocks if with_held_out else self._blocks.where("not withheld")
+        self._add_frequencies(self._blocks.where(F.col("withheld") == with_held_out))
+        # A sample that already left rows out would be no better for a refit.
+        self._keeps_sampled = with_held_out and self._sample_quotas().sum() < self.class_counts.sum()
+        with driver_threads(self._rows.sparkSession, 1 + len(run.plans)) as threads:
+            sampled = threads.submit(self._fit_on_sample)
+            fits = [threads.submit(self._fit_pipeline, at, sampled) for at in range(len(run.plans))]
+            self._first_fit = [fit.result() for fit in fits]
+        return self._first_fit
+
+    def _add_frequencies(self, blocks: DataFrame) -> None:
+        classes = len(self._run.rows.counts)
+
+        def count(examples: Any) -> dict[str, Any]:
+            found = class_frequencies(examples, classes)
+            return {} if found is None else {"frequencies": found}
+
+        def count_views() -> FrequenciesByView:
+            self._blocks.count()  # fills the cache in many small tasks, whose progress can be shown
+            totals = {view: self._matrix(blocks, view).total(count) for view in self._run.source.view_names}
+            if not all(totals.values()):
+                raise too_few_rows()
+            return {view: total["frequencies"] for view, total in totals.items()}
+
+        added = self._checkpoints.stage("statistics", count_views)
+        self._frequencies = {view: own + self._frequencies.get(view, 0) for view, own in added.items()}
+        if not self.class_counts.all():
+            label = list(self._run.rows.counts)[self.class_counts.argmin()]
+            raise InputError(
+                f"every review of the class {label!r} was held out; add some, or use placement=tasks"
+            )
+
+    def _matrix(self, blocks: DataFrame, view: str) -> BlockMatrix:
+        return BlockMatrix(blocks, self._partitions, view, self._run.source.widths[view])
+
+    def _sample_quotas(self) -> NDArray[np.integer]:
+        """The rows of each class that satisfy every sampled learner, as far as one task can hold them."""
+        run, counts = self._run, self.class_counts
+        learners = [learner for plan in run.plans for learner in plan.learners.values()]
+        wanted = [quotas_for(own, counts) for own in learners if own.max_rows or not spans_cluster(own)]
+        quotas = np.max([balanced_quotas(counts, SAMPLE_ROWS), *wanted], axis=0)
+        affordable = run.settings.task_budget_mb * MEGABYTE / task_load(run.rows) * run.rows.total
+        return proportional_quotas(quotas, max(int(affordable), _FEWEST_VALIDATED * len(counts)))
+
+    def _draw_sample(self) -> None:
+        quotas = self._sample_quotas()
+        # A hash draws only about the rows that are asked for, and far fewer where a class has many copies.
+        shares = np.minimum((1.2 * quotas + 100) / self.class_counts, 1)
+        likely = self._rows.where(F.col("draw") < by_class((shares * HASH_RANGE).astype(np.int64)))
+        for rows in (likely, self._rows):
+            self._sample = self._caches.enter_context(
+                cached(first_of_each_class(rows, quotas).repartition(1))
+            )
+            counts = {row.y: row["count"] for row in self._sample.groupBy("y").count().collect()}
+            if len(counts) == len(quotas):
+                break
+        self._sample_counts = np.array([counts[y] for y in range(len(quotas))])
+
+    def _fit_on_sample(self) -> dict[str, FeaturePipeline]:
+        """Fit the transforms that need a sample, and the learners that cannot span the cluster."""
+        run, plans = self._run, []
+        for plan in run.plans:
+            in_task = {name: learner for name, learner in plan.learners.items() if not spans_cluster(learner)}
+            if (
+                any(own.max_rows for own in plan.learners.values())
+                or in_task
+                or not _is_weighted_text(run, plan)
+            ):
+                plans.append(plan._replace(learners=in_task))
+        if not plans:
+            return {}
+        if self._keeps_sampled:
+            earlier = dict(zip((plan.spec.name for plan in run.plans), self._first_fit, strict=True))
+            return {plan.spec.name: earlier[plan.spec.name] for plan in plans}
+        self._draw_sample()
+        work = partial(_fit_in_one_task, run.source, plans, self._frequencies, run.settings.seed)
+        pipelines = self._checkpoints.given(plans).stage(
+            "features", lambda: collect_results(self._sample, work)
         )
-    sampled = [
-        plan._replace(learners={n: it for n, it in plan.learners.items() if not cluster_fit(it)})
-        for plan in run.plans
-    ]
-    pipelines = run.checkpoints.given(sampled).stage(
-        "features", lambda: _fit_on_sample(run, sampled, statistics)
+        return {plan.spec.name: pipeline for plan, pipeline in zip(plans, pipelines, strict=True)}
+
+    def _fit_pipeline(self, at: int, sampled: Future[dict[str, FeaturePipeline]]) -> FeaturePipeline:
+        plan = self._run.plans[at]
+        spec, learners = plan.spec, plan.learners
+        transform: FeatureTransform
+        if _is_weighted_text(self._run, plan) and all(
+            spans_cluster(learner) and not learner.max_rows for learner in learners.values()
+        ):
+            transform, done = learn_weights(spec, self._frequencies[spec.view]), []
+        else:
+            pipeline = sampled.result()[spec.name]
+            transform = pipeline.transform
+            done = [
+                fitted
+                for fitted in pipeline.learners
+                if learners[fitted.name].max_rows or not spans_cluster(learners[fitted.name])
+            ]
+        names = [name for name in learners if name not in {fitted.name for fitted in done}]
+        data = {
+            size: self._training_matrix(plan, transform, name)
+            for name in names
+            for size in [learners[name].max_rows]
+        }
+        with driver_threads(self._rows.sparkSession, len(learners)) as threads:
+            fits = [
+                threads.submit(self._fit_learner, plan, name, data[learners[name].max_rows]) for name in names
+            ]
+            return FeaturePipeline(spec.view, transform, [*done, *(fit.result() for fit in fits)])
+
+    def _training_matrix(self, plan: PipelinePlan, transform: FeatureTransform, name: str) -> TrainingMatrix:
+        """All the rows, or a part of the sample for a learner that has `max_rows`."""
+        learner, counts = plan.learners[name], self.class_counts
+        matrix = self._matrix(self._teaching, plan.spec.view).transformed(transform)
+        if learner.max_rows:
+            counts = np.minimum(quotas_for(learner, counts), self._sample_counts)
+            rows = self._sample.where(F.col("rank") <= by_class(counts))
+            blocks = self._caches.enter_context(
+                cached(make_blocks(rows, self._run.source, True, F.lit(False)))
+            )
+            matrix = replace(matrix, blocks=blocks, partitions=1)
+        return TrainingMatrix(matrix, counts, self._caches, self._solutions[plan.spec.name])
+
+    def _fit_learner(self, plan: PipelinePlan, name: str, data: TrainingMatrix) -> BaseLearner:
+        learner, view = plan.learners[name], plan.spec.view
+
+        def fit() -> FittedEstimator:
+            started, method = time.perf_counter(), choose_fit(self._placement, learner, data.matrix.is_sparse)
+            scorer = method.fit(data, learner, self._run.settings.seed)
+            scorer = with_class_shares(scorer, data.class_counts, self.class_counts)
+            seconds = time.perf_counter() - started
+            log.info("  %s learnt from the %s of %s rows in %.0f s", name, view, f"{data.rows:,}", seconds)
+            return FittedEstimator(scorer, np.ones(data.classes, bool), data.rows, method.engine, seconds)
+
+        checkpoints = self._checkpoints.given(data.matrix.transform, learner)
+        return plan.base_learner(name, checkpoints.stage(f"{name}-{view}", fit))
+
+
+def _fit_in_one_task(
+    source: Source, plans: Sequence[PipelinePlan], frequencies: FrequenciesByView, seed: int, batches: Batches
+) -> Iterator[FeaturePipeline]:
+    table, views = (
+        pa.Table.from_batches(list(batches)).sort_by(IN_ROW_ORDER),
+        {plan.spec.view for plan in plans},
     )
-    threads = driver_threads(run.rows.frame.sparkSession, sum(len(plan.learners) for plan in run.plans))
-    with ExitStack() as caches, threads:
-        fits = []
-        for plan, pipeline in zip(run.plans, pipelines, strict=True):
-            names = [name for name, learner in plan.learners.items() if cluster_fit(learner)]
-            width = statistics[pipeline.view].shape[1] - 1
-            examples = make_examples(run.rows, run.source, pipeline, width, class_rows)
-            if len(names) > 1:  # memory is left to MLlib's own copies, which it reads in every iteration
-                caches.enter_context(cached(examples.frame, StorageLevel.DISK_ONLY))
-            fits.append([threads.submit(_fit_part, run, plan, pipeline, name, examples) for name in names])
-        return [
-            replace(pipeline, learners=[*pipeline.learners, *(fit.result() for fit in own)])
-            for pipeline, own in zip(pipelines, fits, strict=True)
-        ]
-
-
-def _fit_part(
-    run: BaseRun, plan: PipelinePlan, pipeline: FeaturePipeline, name: str, examples: Examples
-) -> BaseLearner:
-    learner = plan.learners[name]
-
-    def fit() -> FittedEstimator:
-        started, method = time.perf_counter(), cluster_fit(learner)
-        assert method is not None
-        scorer = method.fit(examples, learner, run.settings.seed)
-        seconds = time.perf_counter() - started
-        log.info(
-            "  %s learnt from the %s of %s rows in %.0f s", name, pipeline.view, f"{examples.rows:,}", seconds
-        )
-        return FittedEstimator(scorer, np.ones(examples.classes, bool), examples.rows, method.engine, seconds)
-
-    return plan.part(
-        name, run.checkpoints.given(pipeline.transform, learner).stage(f"{name}-{pipeline.view}", fit)
+    classes = len(next(iter(frequencies.values())))
+    return fit_pipelines(
+        plans, list(labelled_batches(source, table, sorted(views))), classes, seed, frequencies
     )
 
 
-def _count_terms(run: BaseRun) -> Statistics:
-    source, classes = run.source, len(run.rows.counts)
+def _score_held_out(run: BaseLevelRun, pipelines: Sequence[FeaturePipeline]) -> list[OutOfFoldScores]:
+    source, most_rows = run.source, min(run.most_meta_rows, run.settings.meta.max_holdout_rows)
 
-    def count(batches: Batches) -> Iterator[Statistics]:
-        totals: Statistics = {}
-        for batch in batches:
-            for views, y in labelled_batches(source, pa.table(batch), source.view_names):
-                for view, counts in views.counts.items():
-                    totals[view] = term_statistics(counts, y, classes, totals.get(view))
-        yield totals
+    def score(batches: Batches) -> Iterator[OutOfFoldScores]:
+        for table in map(pa.table, filter(len, batches)):
+            scores = [base_scores(pipelines, views) for _, views in source.views(table, source.view_names)]
+            yield OutOfFoldScores.of(table, join_rows(scores))
 
-    if statistics := run.checkpoints.stage(
-        "statistics", lambda: tree_sum(run.rows.frame, run.rows.partitions, count)
-    ):
-        return statistics
-    raise InputError("every review was held out, since they are all alike; add some that differ")
-
-
-def _fit_on_sample(
-    run: BaseRun, plans: Sequence[PipelinePlan], statistics: Statistics
-) -> list[FeaturePipeline]:
-    """Fit every shaper, and the learners that take a bounded sample."""
-    source, classes, seed = run.source, len(run.rows.counts), run.settings.seed
-    rows = int(_class_rows(statistics).sum())
-    wanted = max([SAMPLE_ROWS, *(it.max_rows or rows for plan in plans for it in plan.learners.values())])
-    affordable = run.settings.task_budget_mb * MEGABYTE / task_load(run.rows)
-    share = min(_SAMPLE_MARGIN * wanted / rows, affordable)
-    sample = run.rows.frame if share >= 1 else at_most(run.rows.sample(share), math.ceil(share * rows))
-
-    def work(own: Sequence[PipelinePlan], table: pa.Table) -> Iterator[FeaturePipeline]:
-        batches = list(labelled_batches(source, table.sort_by(ROW_ORDER), [plan.spec.view for plan in own]))
-        return fit_pipelines(own, batches, classes, seed, statistics)
-
-    return run_in_tasks(sample.sparkSession, run.rows.slots, plans, work, sample)
-
-
-def _score(
-    source: Source, pipelines: Sequence[FeaturePipeline], batches: Batches
-) -> Iterator[OutOfFoldScores]:
-    for table in (pa.table(batch) for batch in batches if len(batch)):
-        views = source.views(table, source.view_names)
-        yield OutOfFoldScores.of(table, [base_scores(pipelines, it) for _, it in views])
+    quotas = np.maximum(proportional_quotas(run.rows.class_counts, most_rows), _FEWEST_VALIDATED)
+    held_out = first_of_each_class(run.rows.frame.where("fold = 0 and text_fold = 0"), quotas)
+    return collect_results(held_out.repartition(min(run.rows.slots, 8)), score)

@@ -5,63 +5,80 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from stackspark.ensemble.base_level import FeaturePipeline
-from stackspark.ensemble.base_training import PipelinePlan, fit_pipelines
+from stackspark.ensemble.base_training import Batch, PipelinePlan, fit_out_of_fold
+from stackspark.learners.fitting import stratified_sample
 from stackspark.spark.dataset.sources import Source
 from stackspark.spark.placements.base import (
-    ROW_ORDER,
-    BaseResult,
-    BaseRun,
+    IN_ROW_ORDER,
+    BaseLevelResult,
+    BaseLevelRun,
     OutOfFoldScores,
     labelled_batches,
-    too_few_rows,
 )
 from stackspark.spark.runtime.tasks import run_in_tasks
 
 
-class Job(NamedTuple):
+class _Fit(NamedTuple):
     plan: PipelinePlan
-    held_out: int | None  # the fold to leave out and score
-    is_final: bool
+    fold: int | None  # the one to leave out and score
+    is_final: bool  # whether the model keeps this fit
 
 
-def fit_in_tasks(run: BaseRun) -> BaseResult:
-    stages = {plan.spec.name: run.checkpoints.given(plan) for plan in run.plans}
-    results = {name: checkpoints.find(name) for name, checkpoints in stages.items()}
-    missing = [plan for plan in run.plans if results[plan.spec.name] is None]
-    jobs = [Job(plan, fold, not run.splits.refit) for fold in run.splits.held_out for plan in missing]
-    jobs += [Job(plan, None, True) for plan in missing if run.splits.refit]
-    work = partial(_run_jobs, run.source, len(run.rows.counts), run.settings.seed)
-    frame = run.rows.frame.withColumn("fold", run.splits.fold)
-    done = run_in_tasks(frame.sparkSession, run.rows.slots, jobs, work, frame)
-    for name in (plan.spec.name for plan in missing):
-        own = [item for owner, item in done if owner == name]
-        final = next(item for item in own if isinstance(item, FeaturePipeline))
-        results[name] = stages[name].keep(
-            name, [final, *(it for it in own if isinstance(it, OutOfFoldScores))]
-        )
-    return BaseResult([it[0] for it in results.values() if it], [it[1:] for it in results.values() if it])
+def fit_in_tasks(run: BaseLevelRun) -> BaseLevelResult:
+    stages = {plan.spec.name: run.checkpoints.given(plan, run.most_meta_rows) for plan in run.plans}
+    # For each plan: the final pipeline, followed by the out-of-fold scores.
+    results = {name: checkpoints.find(name) or [] for name, checkpoints in stages.items()}
+    missing = [plan for plan in run.plans if not results[plan.spec.name]]
+    fits = [_Fit(plan, fold, not run.folds.refit) for fold in run.folds.held_out for plan in missing]
+    fits += [_Fit(plan, None, True) for plan in missing if run.folds.refit]
+    work = partial(
+        _run_fits, run.source, run.folds.held_out, len(run.rows.counts), run.most_meta_rows, run.settings.seed
+    )
+    for name, result in run_in_tasks(run.rows.frame.sparkSession, run.rows.slots, fits, work, run.rows.frame):
+        results[name].insert(0 if isinstance(result, FeaturePipeline) else len(results[name]), result)
+    for plan in missing:
+        stages[plan.spec.name].keep(plan.spec.name, results[plan.spec.name])
+    return BaseLevelResult([own[0] for own in results.values()], [own[1:] for own in results.values()])
 
 
-def _run_jobs(
-    source: Source, classes: int, seed: int, jobs: Sequence[Job], table: pa.Table
+def _run_fits(
+    source: Source,
+    held_out: list[int],
+    classes: int,
+    most_meta_rows: int,
+    seed: int,
+    fits: Sequence[_Fit],
+    table: pa.Table,
 ) -> Iterator[tuple[str, FeaturePipeline | OutOfFoldScores]]:
-    views = sorted({job.plan.spec.view for job in jobs})
-    folds, batches = {}, {}
-    for fold in sorted(table["fold"].unique().to_pylist()):
-        folds[fold] = table.filter(pc.field("fold") == fold).sort_by(ROW_ORDER)
-        batches[fold] = list(labelled_batches(source, folds[fold], views))
-    for (held_out, is_final), own in groupby(jobs, lambda job: (job.held_out, job.is_final)):
-        plans = [job.plan for job in own]
-        training = [batch for fold in batches if fold != held_out for batch in batches[fold]]
-        if not training:
-            raise too_few_rows()
-        for plan, pipeline in zip(plans, fit_pipelines(plans, training, classes, seed), strict=True):
-            if held_out in folds:  # in a small set a fold may be empty
-                evidence = [pipeline.scores(batch.views) for batch in batches[held_out]]
-                yield plan.spec.name, OutOfFoldScores.of(folds[held_out], evidence)
+    table, views = table.sort_by(IN_ROW_ORDER), sorted({fit.plan.spec.view for fit in fits})
+    folds, text_folds, y = (table[name].to_numpy() for name in ("fold", "text_fold", "y"))
+    eligible, is_validated = (
+        np.flatnonzero((folds == text_folds) & np.isin(folds, held_out)),
+        np.zeros_like(y),
+    )
+    is_validated[eligible[stratified_sample(y[eligible], most_meta_rows, seed)]] = True
+
+    # Rows that play the same part are vectorised together, and only once.
+    roles, role_of_row = np.unique(np.c_[folds, text_folds, is_validated], axis=0, return_inverse=True)
+    batches, validation_rows = list[Batch](), {}
+    for role, (fold, text_fold, validated) in enumerate(roles.tolist()):
+        rows = table.filter(role_of_row.ravel() == role)
+        batches += [
+            batch._replace(fold=fold if validated else None, withheld_from=(fold, text_fold))
+            for batch in labelled_batches(source, rows, views)
+        ]
+        if validated:
+            validation_rows[fold] = rows
+
+    for (fold, is_final), fits_of_fold in groupby(fits, lambda fit: (fit.fold, fit.is_final)):
+        plans = [fit.plan for fit in fits_of_fold]
+        results = fit_out_of_fold(plans, batches, fold, classes, seed)
+        for plan, (pipeline, scores) in zip(plans, results, strict=True):
+            if fold in validation_rows:  # in a small set a fold may be empty
+                yield plan.spec.name, OutOfFoldScores.of(validation_rows[fold], scores)
             if is_final:
                 yield plan.spec.name, pipeline

@@ -26,9 +26,10 @@ class Checkpoints:
     spark: SparkSession
     work_dir: str | None
     lineage: str = __version__
+    trusts_pickle: bool = False  # only a run with a learner of the user's own has pickles to find
 
     def given(self, *inputs: object) -> "Checkpoints":
-        """For stages that also depend on `inputs`, which are storable."""
+        """Return the checkpoints of stages that also depend on `inputs`, which must be storable."""
         if not self.work_dir:
             return self
         tree, blob = pack([self.lineage, *inputs])
@@ -38,7 +39,7 @@ class Checkpoints:
         if not self.work_dir:
             return None
         try:
-            content = storage.read(self._folder(name)).content
+            content = storage.read(self._folder(name), self.trusts_pickle).content
         except ModelError:  # absent, or cut short: either way it is done again
             return None
         log.info("Resumed %s from the work folder", name)

@@ -1,11 +1,15 @@
-"""Run Python functions on the cluster and bring back their results, without RDDs."""
+"""Run Python functions on the cluster and bring back their results.
+
+Results travel as pickles in a DataFrame, because Spark Connect has no RDDs.
+"""
 
 import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
+from uuid import UUID, uuid4
 
 import pandas as pd
 import pyarrow as pa
@@ -30,6 +34,38 @@ def count_slots(spark: SparkSession) -> int:
     return spark.range(_MOST_SLOTS).select(F.spark_partition_id()).tail(1)[0][0] + 1
 
 
+def attainable_slots(spark: SparkSession, wanted: int) -> int:
+    """How many tasks can run at once, counting up to `wanted` that dynamic allocation would add."""
+    present = count_slots(spark)
+    if (spark.conf.get("spark.dynamicAllocation.enabled", "") or "").lower() != "true":
+        return present
+    executors, cores, cores_per_task = (
+        int(spark.conf.get(f"spark.{name}", None) or default)
+        for name, default in (
+            ("dynamicAllocation.maxExecutors", wanted),
+            ("executor.cores", 1),
+            ("task.cpus", 1),
+        )
+    )
+    return max(present, min(wanted, executors * (cores // cores_per_task)))
+
+
+class Shared(Generic[Result]):
+    """A value that a Python worker unpickles once, and not for every task, so that its caches last."""
+
+    _latest: ClassVar[dict[UUID, Any]] = {}
+
+    def __init__(self, value: Result) -> None:
+        self._id, self._pickle = uuid4(), pickle.dumps(value)
+
+    @property
+    def value(self) -> Result:
+        if (found := self._latest.get(self._id)) is None:
+            self._latest.clear()
+            found = self._latest[self._id] = pickle.loads(self._pickle)
+        return found
+
+
 def driver_threads(spark: SparkSession, count: int) -> ThreadPoolExecutor:
     """Threads that submit jobs side by side."""
     # On Spark Connect, MLlib's models answer only in a thread that has an active session.
@@ -38,8 +74,8 @@ def driver_threads(spark: SparkSession, count: int) -> ThreadPoolExecutor:
 
 
 def collect_results(frame: DataFrame, work: Callable[[Batches], Iterable[Result]]) -> list[Result]:
-    """Whatever `work` yields from each partition. It must not grow with the rows."""
-    return _receive(_send(frame, lambda batches: ((_partition(), it) for it in work(batches))))
+    """Collect whatever `work` yields from each partition, which must not grow with the rows."""
+    return _receive(_send(frame, lambda batches: ((_partition(), result) for result in work(batches))))
 
 
 def merge_by_key(
@@ -47,7 +83,7 @@ def merge_by_key(
     work: Callable[[Batches], Iterable[tuple[int, Any]]],
     merge: Callable[[list[Any]], Result],
 ) -> list[Result]:
-    """`work` yields (group, value); each group's values are merged in a task."""
+    """Merge, in a task for each key, the values of the (key, value) pairs that `work` yields."""
     return _receive(_merge_groups(_send(frame, work), merge))
 
 

@@ -21,7 +21,7 @@ from stackspark.spark.runtime.columns import decode_reviews
 from stackspark.spark.runtime.file_systems import to_dataframe
 from stackspark.spark.runtime.shipping import ship
 from stackspark.spark.runtime.tasks import Batches, collect_results
-from stackspark.spark.training.fit import Trained, TrainingRecord
+from stackspark.spark.training.fit import Trained
 from stackspark.transformer.cascade import Cascade, as_text, choose_routing, try_cascade
 from stackspark.transformer.packed import Transformer
 
@@ -61,7 +61,7 @@ def add_cascade(
     summary["stack"] |= figures | {"validation_routed_share": float(routed.mean())}
     summary["decision_weights"] = decision.weights.tolist()
     refined = meta_table.with_probabilities(table, stack.labels, attempt.held_out)
-    record = TrainingRecord(summary, lambda: refined)
+    record = replace(trained.record, meta_table=lambda: refined)
     return trained._replace(stack=replace(stack, decision=decision), record=record), attempt.cascade
 
 

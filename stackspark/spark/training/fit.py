@@ -1,36 +1,39 @@
 """Train both levels of the stack, from rows and a source of views."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from platform import python_version
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyspark.sql import SparkSession
 
 from stackspark import __version__
-from stackspark.ensemble.base_level import FeaturePipeline
-from stackspark.ensemble.base_training import plan_pipelines
+from stackspark.ensemble.base_level import FeaturePipeline, NamedScores, join_rows
+from stackspark.ensemble.base_training import plan_pipelines, too_few_rows
+from stackspark.ensemble.meta_features import OUTSIDE_PREFIX, meta_features
 from stackspark.ensemble.meta_table import to_table
 from stackspark.ensemble.meta_training import fit_stack
-from stackspark.ensemble.selection import MetaRows, cross_validate_candidates
+from stackspark.ensemble.selection import PARTS, MetaRows, cross_validate_candidates
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError
 from stackspark.progress import log
 from stackspark.settings import Settings
 from stackspark.settings.schema import enabled
-from stackspark.spark.dataset.folds import Placement, choose_folds
+from stackspark.spark.dataset.copies import sample_fingerprints
+from stackspark.spark.dataset.folds import Placement, choose_folds, with_folds
 from stackspark.spark.dataset.rows import Dataset
-from stackspark.spark.dataset.sources import Source
-from stackspark.spark.placements.base import BaseRun, assemble
+from stackspark.spark.dataset.sources import REVIEW, Source
+from stackspark.spark.placements.base import IN_ROW_ORDER, BaseLevelRun, OutOfFoldScores
 from stackspark.spark.placements.cluster import fit_on_cluster
 from stackspark.spark.placements.tasks import fit_in_tasks
 from stackspark.spark.runtime.checkpoints import Checkpoints
 from stackspark.spark.runtime.stopwatch import Stopwatch
-from stackspark.spark.runtime.tasks import run_in_tasks
+from stackspark.spark.runtime.tasks import driver_threads, run_in_tasks
 
 
 @dataclass
@@ -56,30 +59,60 @@ def train_stack(
     checkpoints: Checkpoints,
     stopwatch: Stopwatch,
 ) -> Trained:
+    """Fit the base learners, and then the meta level on their out-of-fold scores."""
     log.info("Placement %s, since %s", placement.name, placement.reason)
-    labels, learners = list(rows.counts), list(settings.base_learners)
-    splits = choose_folds(rows, settings, placement)
-    checkpoints = checkpoints.given(
-        placement.name, settings.task_budget_mb, splits.held_out, splits.share, splits.refit
+    spark, in_tasks = rows.frame.sparkSession, placement.name == "tasks"
+    folds = choose_folds(rows, settings, cross_validate=in_tasks and settings.meta.rows == "folds")
+    has_pickles = any(learner.kind == "sklearn" for learner in settings.base_learners.values())
+    checkpoints = replace(checkpoints, trusts_pickle=has_pickles).given(
+        placement.name, settings.task_budget_mb, folds.held_out, folds.share, folds.refit
     )
-    run = BaseRun(rows, source, plan_pipelines(settings, source.view_names), splits, settings, checkpoints)
-    with stopwatch.stage("training the base learners"):
-        base = fit_in_tasks(run) if placement.name == "tasks" else fit_on_cluster(run)
-        meta_rows, identity = assemble(base.held_out, learners, len(labels), settings.most_meta_rows)
+    with stopwatch.stage("training the base learners", rows.total), with_folds(rows, folds) as folded:
+        run = BaseLevelRun(
+            folded, source, plan_pipelines(settings, source.view_names), folds, settings, checkpoints
+        )
+        base = fit_in_tasks(run) if in_tasks else fit_on_cluster(run, placement.name)
+        meta_rows, identity = _join_scores(base.out_of_fold, list(settings.base_learners), len(rows.counts))
     details = {
-        "labels": labels,
+        "labels": list(rows.counts),
+        "class_counts": list(rows.counts.values()),
         "rows": rows.total,
         "rows_left_out": rows.left_out,
         "placement": asdict(placement),
         "seconds": stopwatch.seconds,
         "seed": settings.seed,
-        "versions": _versions(rows.frame.sparkSession),
+        "versions": _versions(spark),
     }
-    with stopwatch.stage("choosing the meta learner"):
+    with stopwatch.stage("choosing the meta learner"), driver_threads(spark, 1) as thread:
+        fingerprints = thread.submit(_sample_of_texts, rows)
         stack, record = train_meta_level(
-            rows.frame.sparkSession, rows.slots, base.pipelines, meta_rows, identity["key"], settings, details
+            spark, rows.slots, base.pipelines, meta_rows, identity["key"], settings, details
         )
-    return Trained(stack, record, identity["draw"].to_numpy())
+    return Trained(stack, replace(record, fingerprints=fingerprints.result()), identity["draw"].to_numpy())
+
+
+def _join_scores(
+    by_pipeline: Sequence[Sequence[OutOfFoldScores]], learners: Sequence[str], classes: int
+) -> tuple[MetaRows, pa.Table]:
+    """Put the pipelines' scores side by side, in one fixed order of rows. Also returns the rows' identity."""
+    scores: NamedScores = {}
+    for pieces in by_pipeline:
+        if not pieces:
+            raise too_few_rows()
+        table = pa.concat_tables([pa.table(piece.identity) for piece in pieces], promote_options="permissive")
+        order = pc.sort_indices(table, IN_ROW_ORDER).to_numpy()
+        scores |= {name: rows[order] for name, rows in join_rows([piece.scores for piece in pieces]).items()}
+    table = table.take(order)
+    groups = table["group"].to_numpy()
+    if len(np.unique(groups)) < PARTS:
+        raise too_few_rows()
+    outside = {name: columns for name, columns in scores.items() if name.startswith(OUTSIDE_PREFIX)}
+    return MetaRows(meta_features(scores, learners) | outside, np.array(table["y"]), groups, classes), table
+
+
+def _sample_of_texts(rows: Dataset) -> NDArray[np.int64] | None:
+    """Fingerprints of tokens or vectors could not be compared with those of other text."""
+    return sample_fingerprints(rows.frame, "fingerprint") if (REVIEW, "binary") in rows.frame.dtypes else None
 
 
 def train_meta_level(
@@ -91,6 +124,8 @@ def train_meta_level(
     settings: Settings,
     details: dict[str, Any],
 ) -> tuple[Stack, TrainingRecord]:
+    """Choose and fit the meta learner. `details` opens the summary, and has the labels and class counts."""
+    rows = replace(rows, class_counts=details.get("class_counts"))
     names, labels = list(enabled(settings.meta.learners)), details["labels"]
     if empty := [name for name, values in rows.features.items() if not np.isfinite(values).any()]:
         raise InputError(f"no held-out row has a number in {empty[0]}; check that column and its row keys")
@@ -101,7 +136,7 @@ def train_meta_level(
         )
     )
     stack, leaderboard, held_out = fit_stack(
-        labels, pipelines, rows, {it: done[it] for it in names}, settings
+        labels, pipelines, rows, {name: done[name] for name in names}, settings
     )
     table = to_table(rows, keys, labels, held_out, settings.meta.features == "classes")
     summary = {**details, **leaderboard, "settings": settings.model_dump(mode="json")}

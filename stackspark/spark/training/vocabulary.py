@@ -1,22 +1,26 @@
 """Count the vocabulary across the cluster, on a sample of bounded size."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from pyspark.ml.feature import StopWordsRemover
 
 from stackspark.errors import SettingsError
+from stackspark.settings.schema import MEGABYTE
 from stackspark.settings.text import TextSettings
-from stackspark.spark.dataset.rows import MEGABYTE, Dataset
+from stackspark.spark.dataset.rows import Dataset
 from stackspark.spark.dataset.sources import REVIEW
 from stackspark.spark.runtime.columns import decode_reviews
 from stackspark.spark.runtime.tasks import Batches, merge_by_key
 from stackspark.text import counting
-from stackspark.text.languages import choose_stop_words
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, common_terms, counted_terms
 from stackspark.text.vocabulary import HashedTerms, Vocabulary
+from stackspark.text.words import choose_stop_words
 
+_BYTES_PER_TASK = 32 * MEGABYTE
 _SHARDS = 8  # each is a range of keys, merged and capped by one task
 
 
@@ -30,14 +34,21 @@ def make_tokeniser(settings: TextSettings) -> Tokeniser:
     """The stop list is Spark's, and is kept in the model, so that scoring needs no Spark."""
     if settings.stages or settings.spark_nlp:
         raise SettingsError("only SentimentStack and `train` take text.stages and text.spark_nlp; unset them")
-    return Tokeniser(settings, stop_words(settings))
+    return Tokeniser.latest(settings, stop_words(settings))
 
 
 def fit_vectoriser(rows: Dataset, tokeniser: Tokeniser, views: Sequence[str]) -> Vectoriser:
+    """Give each view its vocabulary. The model keeps the settings, with "auto" replaced by a number."""
     settings = tokeniser.settings
+    for view in views:
+        limit = settings.terms(view).term_limit(rows.total, max(len(rows.counts), 2))
+        settings = settings.model_copy(
+            update={view: settings.terms(view).model_copy(update={"max_terms": limit})}
+        )
+    tokeniser = replace(tokeniser, settings=settings)
     counted = [view for view in views if settings.terms(view).terms == "counted"]
     vocabularies: dict[str, Vocabulary] = {
-        view: HashedTerms(settings.terms(view).max_terms) for view in views
+        view: HashedTerms(settings.terms(view).term_limit()) for view in views
     }
     if counted:
         vocabularies |= _count(rows, tokeniser, counted)
@@ -71,7 +82,8 @@ def _count(rows: Dataset, tokeniser: Tokeniser, views: list[str]) -> dict[str, V
         return counted_terms(np.concatenate(tallies), settings.terms(view), reviews, view, sum(totals))
 
     sample = rows.sample(share).select(REVIEW)
-    if rows.partitions < rows.slots:
-        sample = sample.repartition(rows.slots)
+    # Few tasks send few counts, since each merges its own. The tasks must still fit in memory.
+    tasks = max(rows.slots, math.ceil(rows.size * share / _BYTES_PER_TASK))
+    sample = sample.repartition(tasks) if rows.partitions < tasks else sample.coalesce(tasks)
     shards = merge_by_key(sample, tally, merge)
     return {view: vocabulary(view) for view in views}
