@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, MulticlassClassificationEvaluator
-from pyspark.sql import functions as F
 from sklearn.metrics import log_loss, roc_auc_score
 
 from stackspark import SentimentStack
@@ -75,14 +74,6 @@ def test_stars_as_text_or_as_numbers(spark):
     check_figures(spark, model, table.text, classes, model.labels, stars)
     check_figures(spark, model, table.text, classes, stars, stars)
     check_figures(spark, relabelled(model, stars), table.text, classes, list(map(float, stars)), stars)
-
-
-def test_an_unknown_label_is_an_error_and_a_missing_one_is_null(spark, model):
-    frame = spark.createDataFrame([("Fine", "neutral"), ("Poor", None)], ["text", "label"])
-    with pytest.raises(Exception, match="the label 'neutral', but the model knows negative, positive"):
-        model.transform(frame).collect()
-    assert model.transform(frame.where(F.col("label").isNull())).first().labelIndex is None
-    assert len(model.transform(frame, {model.labelIndexCol: ""}).collect()) == 2
 
 
 def test_an_index_that_string_indexer_made_is_left_alone(spark, model):

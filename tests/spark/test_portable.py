@@ -69,13 +69,23 @@ def test_classic_trains_on_mllib(reviews, spark):
     assert accuracy(model, spark) > 0.9
 
 
-def test_the_two_stages_together_are_the_sentiment_stack(model, reviews, spark, tmp_path):
-    Pipeline(stages=[ReviewVectoriser(), StackingClassifier()]).fit(reviews).save(str(tmp_path / "pipeline"))
+def test_the_two_stages_together_are_the_sentiment_stack(spark, tmp_path):
+    # One finds copies by their text and the other by their vectors. Only groups give them the same folds.
+    reviews = spark.createDataFrame(make_reviews(noise=0.4).reset_index())
+    model = SentimentStack(groupCol="index", keyCol="index").fit(reviews)
+    stages = [ReviewVectoriser(), StackingClassifier(groupCol="index", keyCol="index")]
+    Pipeline(stages=stages).fit(reviews).save(str(tmp_path / "pipeline"))
     pipeline = PipelineModel.load(str(tmp_path / "pipeline"))
-    assert pipeline.stages[1].metaFrame.columns == model.metaFrame.columns
+    ours, theirs = (stage.record.meta_table().to_pandas() for stage in (model, pipeline.stages[1]))
+    assert list(ours) == list(theirs)
+    exact = ["nb", "nb_chars", "lda", "row_evidence", "row_known_share"]
+    assert theirs.sort_values("row_key")[exact].to_numpy() == pytest.approx(
+        ours.sort_values("row_key")[exact].to_numpy(), abs=1e-3
+    )
+    # They still visit the rows in different orders, which moves the iterative learners a little.
     frame = spark.createDataFrame(NEW)
     expected = probabilities(model.transform(frame))
-    assert probabilities(pipeline.transform(frame)) == pytest.approx(expected, abs=1e-4)
+    assert probabilities(pipeline.transform(frame)) == pytest.approx(expected, abs=0.02)
 
 
 def test_a_model_becomes_a_sql_function(model, spark):
@@ -87,6 +97,14 @@ def test_a_model_becomes_a_sql_function(model, spark):
     assert [[row.probability_negative, row.probability_positive] for row in rows[:2]] == pytest.approx(
         model.fitted.predict_proba(texts[:2])
     )
+
+
+def test_an_unknown_label_is_an_error_and_a_missing_one_is_null(spark, model):
+    frame = spark.createDataFrame([("Fine", "neutral"), ("Poor", None)], ["text", "label"])
+    with pytest.raises(Exception, match="the label 'neutral', but the model knows negative, positive"):
+        model.transform(frame).collect()
+    assert model.transform(frame.where(F.col("label").isNull())).first().labelIndex is None
+    assert len(model.transform(frame, {model.labelIndexCol: ""}).collect()) == 2
 
 
 def test_pandas_goes_in_and_comes_out(model):

@@ -21,8 +21,7 @@ from stackspark.spark.runtime.columns import column, find_field, review_column, 
 from stackspark.spark.runtime.shipping import for_tasks
 from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.params import AnyFrame, StackParams, text_param
-from stackspark.spark.stages.scoring import Scored, Scorer
-from stackspark.spark.stages.stack_model import StackModel
+from stackspark.spark.stages.stack_model import Scored, Scorer, StackModel
 from stackspark.spark.stages.token_stages import TOKENS, fit_token_stages, remaining_steps, with_tokens
 from stackspark.spark.training.cascade import add_cascade
 from stackspark.spark.training.fit import train_stack

@@ -1,16 +1,18 @@
-"""What the two fitted classifiers share: their output columns, and the record of their training."""
+"""What the two fitted classifiers share: scoring a DataFrame, and the record of their training."""
 
 import html
 import re
 from abc import abstractmethod
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.ml.functions import array_to_vector
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from stackspark.ensemble import meta_table
@@ -18,7 +20,8 @@ from stackspark.ensemble.base_level import only_learners
 from stackspark.ensemble.decision import UNSURE_LABEL, Label, check_decision
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError, SettingsError
-from stackspark.serving.outputs import PREDICTION, ROUTED
+from stackspark.serving.outputs import PREDICTION, ROUTED, output_table, output_types, probability_names
+from stackspark.serving.predictor import Prediction
 from stackspark.settings import load_settings
 from stackspark.spark.runtime.columns import (
     column,
@@ -27,16 +30,80 @@ from stackspark.spark.runtime.columns import (
     label_column,
     matched_label_index,
     outside_columns,
+    outside_score,
+    quoted,
     require_new,
 )
 from stackspark.spark.runtime.file_systems import to_dataframe
 from stackspark.spark.runtime.tasks import collect_results, count_slots
 from stackspark.spark.stages.params import AnyFrame, StackParams
 from stackspark.spark.stages.persistence import SavedModel
-from stackspark.spark.stages.scoring import Scored
+from stackspark.spark.stages.token_stages import TOKENS
 from stackspark.spark.training.fit import TrainingRecord, train_meta_level
 
 _LEAST_PROBABILITY = 1e-300  # keeps its logarithm finite
+_RESULT = "_stackspark_result"
+_SQL_TYPES = {str: "string", int: "long", float: "double", bool: "boolean"}
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A fitted stack, and how to apply it to a batch.
+
+    `predict` takes the `inputs` columns that hold the reviews, and the outside scores by name.
+    """
+
+    stack: Stack
+    has_cascade: bool
+    predict: Callable[[Sequence[pd.Series], dict[str, pd.Series]], Prediction]
+    inputs: int = 1
+
+    def udf(self, for_sql: bool = False) -> Any:
+        """Return a pandas UDF of the input columns and then the outside scores, which gives a struct.
+
+        Spark cannot tell apart fields whose names differ only in case, as labels may. So outside SQL the
+        fields are numbered, and a last one holds the index of the best class.
+        """
+        stack, has_cascade, predict, inputs = self.stack, self.has_cascade, self.predict, self.inputs
+        types = output_types(stack, has_cascade)
+        if not for_sql:
+            types = {f"c{at}": kind for at, kind in enumerate(types.values())} | {"best": int}
+
+        def answer(*columns: pd.Series) -> pd.DataFrame:
+            outside = dict(zip(stack.outside_columns, columns[inputs:], strict=True))
+            prediction = predict(columns[:inputs], outside)
+            arrays = output_table(stack, has_cascade, prediction).columns
+            if not for_sql:
+                is_blank = np.isnan(prediction.probabilities[:, 0])
+                arrays.append(pa.array(stack.decision.best(prediction.probabilities), mask=is_blank))
+            return pa.table(arrays, list(types)).to_pandas(types_mapper=pd.ArrowDtype)
+
+        schema = ", ".join(f"{quoted(name)} {_SQL_TYPES[kind]}" for name, kind in types.items())
+        return F.pandas_udf(answer, schema)  # type: ignore[call-overload]
+
+    def score(self, frame: DataFrame, inputs: Sequence[Column]) -> "Scored":
+        """Only `inputs` and the outside scores go to Python. The other columns stay in the JVM."""
+        outside = [outside_score(frame, name) for name in self.stack.outside_columns]
+        names = output_types(self.stack, self.has_cascade)
+        return Scored(
+            frame.select("*", self.udf()(*inputs, *outside).alias(_RESULT)),
+            {name: F.col(f"{_RESULT}.c{at}") for at, name in enumerate(names)},
+            F.col(f"{_RESULT}.best"),
+        )
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A DataFrame with its answers. Every column is null for a blank review."""
+
+    frame: DataFrame
+    outputs: dict[str, Column]  # as `output_types` names them
+    best: Column  # the index of the best class, also where the answer is "unsure"
+
+    def with_columns(self, columns: dict[str, Column]) -> DataFrame:
+        """Return the input, followed by `columns`."""
+        added = [values.alias(name) for name, values in columns.items()]
+        return self.frame.select("*", *added).drop(_RESULT, TOKENS)
 
 
 class StackModel(SavedModel, StackParams):
@@ -146,14 +213,15 @@ class StackModel(SavedModel, StackParams):
 
     def _with_outputs(self, frame: DataFrame) -> DataFrame:
         scored = self._score(frame)
+        probabilities = [scored.outputs[name] for name in probability_names(self.stack)]
         answered = scored.best.isNotNull()
-        logs = [F.log(F.greatest(share, F.lit(_LEAST_PROBABILITY))) for share in scored.probabilities]
+        logs = [F.log(F.greatest(share, F.lit(_LEAST_PROBABILITY))) for share in probabilities]
         prediction = F.get(F.array(*map(F.lit, _as_numbers(self.labels))), scored.best.cast("int"))
         if self.stack.decision.unsure_below:
             prediction = F.when(scored.outputs[PREDICTION] != UNSURE_LABEL, prediction)
         outputs = [  # the param that names a column, an ending for that name, and the column
             ("rawPredictionCol", "", F.when(answered, array_to_vector(F.array(*logs)))),
-            ("probabilityCol", "", F.when(answered, array_to_vector(F.array(*scored.probabilities)))),
+            ("probabilityCol", "", F.when(answered, array_to_vector(F.array(*probabilities)))),
             ("predictionCol", "", prediction),
             ("predictedLabelCol", "", scored.outputs[PREDICTION]),
         ]

@@ -20,8 +20,7 @@ from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import VectorSource
 from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.params import AnyFrame, StackParams
-from stackspark.spark.stages.scoring import Scored, Scorer
-from stackspark.spark.stages.stack_model import StackModel
+from stackspark.spark.stages.stack_model import Scored, Scorer, StackModel
 from stackspark.spark.training.fit import train_stack
 from stackspark.stored import stored
 

@@ -1,3 +1,0 @@
-"""Moved to tokens.py."""
-
-from stackspark.text.tokens import spell as spell
