@@ -16,8 +16,13 @@ def print_accounting(console: Console, accounting: "Accounting") -> None:
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
     for heading, value in _rows(accounting):
-        table.add_row(heading, Text(value))  # as Text, so that [brackets] in a name are not markup
+        table.add_row(heading, Text(value))  # As Text, [brackets] in a name are not markup.
     console.print(table)
+
+
+def skipped_line(accounting: "Accounting") -> str:
+    """Each file that was not read, with the reason. It is empty if all were read."""
+    return "; ".join(f"{file} {reason}" for file, reason in accounting.skipped.items())
 
 
 def _rows(accounting: "Accounting") -> Iterator[tuple[str, str]]:
@@ -30,6 +35,10 @@ def _rows(accounting: "Accounting") -> Iterator[tuple[str, str]]:
             for value, label in accounting.label_mapping.items()
         )
         yield "Label", f"{accounting.label_column}: {mapping}"
+    if accounting.skipped:
+        yield "Skipped", skipped_line(accounting)
+    if accounting.splits:
+        yield "Parts", f"{', '.join(accounting.splits)}; train learns from the train part alone (see --split)"
     yield "Read", f"{accounting.read:,}"
     yield "Kept", f"{accounting.kept:,}"
     reasons = [
@@ -41,12 +50,13 @@ def _rows(accounting: "Accounting") -> Iterator[tuple[str, str]]:
     elif accounting.left_out["malformed"]:
         yield "Malformed", "--malformed-output DIR saves them"
     if accounting.undecodable:
-        yield "Undecodable", f"{accounting.undecodable:,} with U+FFFD in place of some bytes; see --encoding"
+        yield "Undecodable", f"{accounting.undecodable:,} hold U+FFFD, the mark of a lost character"
     if accounting.labels:
         shares = (f"{label} {n:,} ({n / accounting.kept:.1%})" for label, n in accounting.labels.items())
         yield "Classes", ", ".join(shares)
     if accounting.text_lengths:
-        yield "Duplicates", f"{accounting.duplicates:,} rows repeat a text"
+        remedy = "; --drop-duplicates drops them" * ((accounting.duplicates or 0) > accounting.kept / 20)
+        yield "Duplicates", f"{accounting.duplicates:,} rows repeat a text{remedy}"
         yield "Conflicts", f"{accounting.conflicting_labels:,} texts have more than one label"
         yield (
             "Characters",

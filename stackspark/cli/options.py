@@ -20,8 +20,8 @@ Preset = Annotated[str, Option(metavar="NAME", help="default, fast, deep, classi
 Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file of settings.")]
 Assignments = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 
-_READING = {
-    "text": (str, "COL", "The column of reviews."),
+_READING: dict[str, tuple[Any, str, str]] = {
+    "text": (list[str], "COL", "The column of reviews. Repeat it to join several."),
     "label": (str, "COL", "The column of labels or stars."),
     "classes": (int, "2|3|5", "How many classes to make of stars."),
     "format": (str, "NAME", "The input's format, if not found from its content."),
@@ -29,6 +29,8 @@ _READING = {
     "cut_points": (str, "A,B", "For ratings on another scale: highest negative, lowest positive."),
     "max_malformed": (float, "SHARE", "Fail above this share of malformed records (0.01)."),
     "malformed_output": (str, "DIR", "Keep malformed records here."),
+    "split": (str, "PART", "Of a folder with train and test parts: train, validation, test or all."),
+    "drop_duplicates": (bool, "", "Keep one of the rows that have the same text and label."),
 }
 _FLAGS = {
     **{name: name.replace("_", "-") for name in (*_READING, "overwrite")},
@@ -60,17 +62,17 @@ def reads_reviews(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        given = {name: value for name in _READING if (value := arguments.pop(name)) is not None}
+        given = {name: value for name in _READING if (value := arguments.pop(name)) not in (None, [])}
         command(reading=Reading(given), **arguments)
 
-    parameters = [it for it in inspect.signature(command).parameters.values() if it.name != "reading"]
+    parameters = [own for name, own in inspect.signature(command).parameters.items() if name != "reading"]
     parameters += [
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
             annotation=Annotated[
-                kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+                kind | None, Option(f"--{name.replace('_', '-')}", metavar=metavar or None, help=text)
             ],
         )
         for name, (kind, metavar, text) in _READING.items()

@@ -17,9 +17,9 @@ from stackspark.evaluation.report import describe_model, learners_used, render_r
 from stackspark.evaluation.report.destination import training_destinations, write_report
 from stackspark.progress import log
 from stackspark.reviews.accounting import Accounting
+from stackspark.reviews.counts import shared_texts
 from stackspark.reviews.dump import Dump, open_dump
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.texts import shared_texts
 from stackspark.serving import storage
 from stackspark.serving.folders import Location
 from stackspark.settings import Settings

@@ -1,49 +1,54 @@
 """The account of a dump: records read = kept + left out, by reason."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
 from stackspark.errors import InputError
 from stackspark.reviews.counts import Count
-from stackspark.reviews.failures import shown
+from stackspark.reviews.failures import NotReviews, shown
 from stackspark.reviews.labels import NO_LABEL, OUT_OF_RANGE, THREE_STARS, Labelling
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.parts import Part
+from stackspark.reviews.sources import Contents
 
 NO_TEXT, MALFORMED_RECORD = "no_text", "malformed"
 REASONS = (NO_TEXT, NO_LABEL, THREE_STARS, OUT_OF_RANGE, MALFORMED_RECORD)
-MOST_LINES_MALFORMED = 50  # a longer malformed record is likely to be many
+MOST_LINES_MALFORMED = 50  # A longer malformed record is likely to be many.
+MOST_FILES_NAMED = 10  # Of one folder, for one reason.
 # With this many undecodable reviews, and this share of them, the encoding is wrong.
 UNDECODABLE_ROWS, UNDECODABLE_SHARE = 20, 0.01
 
 
 @dataclass(frozen=True)
 class Accounting:
+    """How a dump was read, and what became of its records. docs/formats.md describes each field."""
+
     format: str
     encoding: str
     columns: list[str]
     text_column: str
     label_column: str | None
-    label_mapping: dict[str, str | None]  # None: left out
+    label_mapping: dict[str, str | None]  # A value that maps to None is left out.
     read: int
-    kept: int  # fit to train on or, in a dump opened without labels, to be scored
+    kept: int  # Fit to train on or, in a dump opened without labels, to be scored.
     left_out: dict[str, int]
     labels: dict[str, int]
-    undecodable: int  # reviews with U+FFFD in place of some bytes
+    undecodable: int
+    skipped: dict[str, str] = field(default_factory=dict)
+    splits: list[str] = field(default_factory=list)
     malformed_output: str | None = None
-    # Only in a detailed account, and about the kept rows:
-    duplicates: int | None = None  # rows that repeat the text of another
-    conflicting_labels: int | None = None  # texts that have more than one label
-    text_lengths: dict[str, int] | None = None  # in characters: min, median, mean, p95, max
+    # Only a detailed account has these.
+    duplicates: int | None = None
+    conflicting_labels: int | None = None
+    text_lengths: dict[str, int] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def account(parts: Sequence[Part], counts: Sequence[Count], labelling: Labelling | None) -> Accounting:
+def account(contents: Contents, counts: Sequence[Count], labelling: Labelling | None) -> Accounting:
     left_out, labels = dict.fromkeys(REASONS, 0), Counter[str]()
     for count in counts:
         if count.malformed or not count.has_text:
@@ -54,29 +59,36 @@ def account(parts: Sequence[Part], counts: Sequence[Count], labelling: Labelling
                 labels[str(label)] += count.records
             else:
                 left_out[reason] += count.records
-    read = sum(count.records for count in counts)
+    read, sources = sum(count.records for count in counts), contents.sources
     return Accounting(
-        format=_joined([part.layout.format for part in parts]),
-        encoding=_joined([part.layout.encoding for part in parts]),
-        columns=list(dict.fromkeys(name for part in parts for name in part.layout.columns)),
-        text_column=_joined([part.text_column for part in parts]),
-        label_column=_joined([part.label_column or "" for part in parts]) or None,
+        format=_joined([source.layout.format for source in sources]),
+        encoding=_joined([source.layout.encoding for source in sources]),
+        columns=list(dict.fromkeys(name for source in sources for name in source.layout.columns)),
+        text_column=_joined([source.text_name for source in sources]),
+        label_column=_joined([source.label_column or "" for source in sources]) or None,
         label_mapping=labelling.mapping() if labelling else {},
         read=read,
         kept=read - sum(left_out.values()),
         left_out=left_out,
         labels=dict(sorted(labels.items())),
         undecodable=sum(count.undecodable for count in counts if count.has_text),
+        skipped=_named(contents.skipped),
+        splits=sorted(contents.splits),
     )
 
 
-def check_parsing(counts: Sequence[Count], options: ReadOptions) -> None:
-    """Refuse a dump of which too much could not be parsed or decoded."""
+def check_parsing(
+    counts: Sequence[Count], options: ReadOptions, count_undecodable: Callable[[], int]
+) -> None:
+    """Refuse a dump of which too much could not be parsed or decoded.
+
+    A file may really hold U+FFFD, so before it is refused for that, `count_undecodable` looks at its bytes.
+    """
     read = sum(count.records for count in counts)
     for count in counts:
         if count.example is None:
             continue
-        line_breaks, file, record = count.example
+        line_breaks, file, record = count.longest_malformed()
         if line_breaks > max(MOST_LINES_MALFORMED, options.max_malformed * read):
             raise InputError(
                 f"{shown(unquote(file))} has a malformed record with {line_breaks:,} line breaks, "
@@ -88,14 +100,17 @@ def check_parsing(counts: Sequence[Count], options: ReadOptions) -> None:
                 f"{count.records:,} of {read:,} records are malformed, which is more than "
                 f"{options.max_malformed * 100:g}%. One in {shown(unquote(file))} has the wrong syntax "
                 f"or number of fields: {record.strip()!r}. "
-                + (f"All are in {saved}. " if saved else "--malformed-output DIR saves them all. ")
-                + "Correct them, or raise --max-malformed."
+                + (f"All are in {saved}. " if saved else "`malformed_output` saves them all. ")
+                + "Correct them, or raise `max_malformed`."
             )
-    undecodable = sum(count.undecodable for count in counts)
-    if options.encoding is None and undecodable >= max(UNDECODABLE_ROWS, UNDECODABLE_SHARE * read):
+    undecodable, too_many = (
+        sum(count.undecodable for count in counts),
+        max(UNDECODABLE_ROWS, UNDECODABLE_SHARE * read),
+    )
+    if options.encoding is None and undecodable >= too_many and count_undecodable() >= too_many:
         raise InputError(
             f"{undecodable:,} of {read:,} reviews have bytes that could not be decoded. Name the encoding, "
-            "such as --encoding windows-1252, or accept the loss with --encoding utf-8."
+            "such as `encoding='windows-1252'`, or accept the loss with `encoding='utf-8'`."
         )
 
 
@@ -104,10 +119,24 @@ def check_usable(accounting: Accounting) -> None:
     if accounting.kept:
         return
     reasons = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in accounting.left_out.items() if n)
-    columns = f"--text (now {accounting.text_column!r})"
+    columns = f"`text` (now {accounting.text_column!r})"
     if accounting.label_column:
-        columns += f" and --label (now {accounting.label_column!r})"
-    raise InputError(f"None of the {accounting.read:,} records can be used: {reasons}. Check {columns}.")
+        columns += f" and `label` (now {accounting.label_column!r})"
+    raise NotReviews(f"None of the {accounting.read:,} records can be used: {reasons}. Check {columns}.")
+
+
+def _named(skipped: dict[str, str]) -> dict[str, str]:
+    """The skipped files as the user knows them. Many in one folder are named together."""
+    groups = defaultdict(list)
+    for file, reason in sorted(skipped.items()):
+        groups[shown(file).rpartition("/")[0], reason].append(shown(file))
+    return {
+        name: reason
+        for (folder, reason), files in groups.items()
+        for name in (
+            files if len(files) <= MOST_FILES_NAMED else [f"each of {len(files):,} files in {folder}"]
+        )
+    }
 
 
 def _joined(values: Sequence[str]) -> str:

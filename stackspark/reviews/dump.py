@@ -3,100 +3,95 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any, Self
 
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.reviews import labels
+from stackspark.errors import SettingsError
+from stackspark.reviews import counts as counting
+from stackspark.reviews import expressions
 from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
-from stackspark.reviews.counts import observe, observed_counts, tally
-from stackspark.reviews.expressions import (
-    FILE,
-    HAS_TEXT,
-    LABEL,
-    LENGTH,
-    MALFORMED,
-    RATING,
-    TEXT,
-    UNDECODABLE,
-    has_text,
-    no_string,
-)
-from stackspark.reviews.failures import explained
+from stackspark.reviews.counts import Count
+from stackspark.reviews.expressions import FILE, HAS_TEXT, LABEL, LENGTH, MALFORMED, TEXT, UNDECODABLE
+from stackspark.reviews.failures import NotReviews, explained
+from stackspark.reviews.formats.columnar import Columnar
 from stackspark.reviews.formats.json_lines import JsonLines
+from stackspark.reviews.formats.layout import Purpose, Scan
+from stackspark.reviews.labels import Labelling, choose_labelling, is_missing
 from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.output import check_side_output, write_malformed
-from stackspark.reviews.parts import Part, find_parts, no_records
-from stackspark.reviews.ratings import Scale, with_rating
-from stackspark.reviews.scan import Purpose, Scan
-from stackspark.reviews.texts import describe_texts
-from stackspark.reviews.union import union_by_name
-from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
-from stackspark.spark.runtime.columns import column, quoted, text_bytes
+from stackspark.reviews.sources import Contents, Source, no_records
+from stackspark.spark.dataset.copies import FINGERPRINT
+from stackspark.spark.runtime.columns import column, quoted
 
 log = logging.getLogger(__name__)
-INTERNAL = (TEXT, LABEL, RATING, MALFORMED, FILE, HAS_TEXT, UNDECODABLE, LENGTH, FINGERPRINT)
+INTERNAL = (TEXT, LABEL, MALFORMED, FILE, HAS_TEXT, UNDECODABLE, LENGTH, FINGERPRINT)
+SMALL_BYTES, SMALL_ROWS = 4 << 20, 20_000
+
+Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 class Dump:
     """Made by `open_dump`. The records are counted once, when something first needs the counts."""
 
-    def __init__(
-        self, spark: SparkSession, inputs: Sequence[str], parts: list[Part], options: ReadOptions, cache: bool
-    ) -> None:
-        self._cache = cache
+    def __init__(self, inputs: Sequence[str], contents: Contents, cache: bool) -> None:
+        self._inputs, self._contents, self._cache = inputs, contents, cache
+        self._spark, self._sources, self._options = contents.spark, contents.sources, contents.options
         self._observation: Observation | None = None
-        self._spark, self._inputs, self.parts, self._options = spark, inputs, parts, options
-        self._labelled = parts[0].label_column is not None
-        self._frames: dict[Purpose, DataFrame] = {}
         self._staged: list[DataFrame] = []
+        self.size = sum(sum(source.files.values()) for source in self._sources)  # As stored, where known.
+        self._is_small = 0 < self.size < SMALL_BYTES and not cache
 
     @property
     def records(self) -> DataFrame:
         """Every row and column of the input. Malformed records are not rows; `accounting` counts them."""
-        return self._frame(Purpose.SCORE).where(F.col(MALFORMED).isNull()).drop(*INTERNAL)
+        return self._all_columns.where(f"{MALFORMED} is null").drop(*INTERNAL)
 
     def counted_records(self) -> DataFrame:
-        """Like `records`, but counted by the first job that runs on them, which must read them all.
-
-        After that job, `accounting` makes its checks without reading the input again.
-        """
+        """Like `records`, but counted for `accounting` by the first job on them, which must read them all."""
         self._observation = Observation()
-        observed = observe(self._frame(Purpose.SCORE), self._observation)
+        observed = counting.observe(self._all_columns, self._observation)
         return observed.where(f"{MALFORMED} is null").drop(*INTERNAL)
-
-    @property
-    def size(self) -> int:
-        """The bytes of the input's text files, as stored. Parquet files and tables add nothing."""
-        return sum(part.size for part in self.parts)
 
     @property
     def text(self) -> Column:
         """The review in each row of `records`."""
-        by_column = {part.text_column.lower(): part for part in self.parts}
-        return F.coalesce(*(part.text(self._spark) for part in by_column.values()))
+        texts = {source.text_name: source.text(self._spark) for source in self._sources}
+        if chooser := self._text_chooser:
+            texts = {name: F.when(column(chooser) == name, text) for name, text in texts.items()}
+        return F.coalesce(*texts.values())
 
     def reviews(self) -> DataFrame:
         """The rows fit to train on: `text`, `label`, and the other columns of the input."""
-        kept = self._kept()
-        label_columns = {part.label_column or "" for part in self.parts}
-        hidden = {*INTERNAL, *(name for name in label_columns if name.lower() == "label")}
-        others = [name for name in self._training_records.columns if name not in hidden]
+        hidden = {name for source in self._sources if (name := source.label_column or "").lower() == "label"}
+        others = [name for name in self._distinct.columns if name not in (*INTERNAL, *hidden)]
         others += [FINGERPRINT] * self._cache
-        reviews = kept.select(TEXT, LABEL, *map(quoted, others))
+        reviews = self._distinct.select(TEXT, LABEL, *map(quoted, others))
         return reviews.toDF("text", "label", *unused_names(others, taken=("text", "label")))
 
     def accounting(self, detailed: bool = False) -> Accounting:
-        """Raises InputError if the dump is damaged or has nothing to use. `detailed` takes a second pass."""
-        accounting = self._checked[0]
-        return replace(accounting, **self._details) if detailed and self._labelled else accounting
+        """Raises InputError if the dump is damaged or unusable. `detailed` also describes the texts."""
+        changes = self._details if detailed and self._contents.labelled else {}
+        return replace(self._checked[0], **changes, **self._without_duplicates)
+
+    def test_part(self) -> "Dump | None":
+        """Beside a train part, the test part or, if that has no labels, the validation part."""
+        for split in sorted(self._contents.splits - {"train"}) * (self._options.split == "train"):
+            options = replace(self._options, split=split, malformed_output=None)
+            with suppress(NotReviews):
+                dump = open_dump(self._spark, self._inputs, options, cache=self._cache)
+                dump.accounting()
+                return dump
+            log.warning("warning: the %s part has no labels, so nothing is tested on it", split)
+        return None
 
     def close(self) -> None:
-        """Free what was staged. DataFrames from this dump still work, by reading the files again."""
+        """Free what was cached. DataFrames from this dump still work, by reading the files again."""
         while self._staged:
             self._staged.pop().unpersist()
 
@@ -107,101 +102,261 @@ class Dump:
         self.close()
 
     @cached_property
+    def _text_chooser(self) -> str | None:
+        """An added column that names each row's text column, where a file also has another's."""
+        texts = {name.lower() for source in self._sources for name in source.text_columns}
+        names = [name for source in self._sources for name in source.layout.columns]
+        found = sum(name.lower() in texts for name in names)
+        is_needed = found > sum(len(source.text_columns) for source in self._sources)
+        return unused_names(["text_column"], taken=names)[0] if is_needed else None
+
+    @cached_property
+    def _all_columns(self) -> DataFrame:
+        return self._read(Purpose.SCORE)
+
+    @cached_property
     def _training_records(self) -> DataFrame:
         """Every record with its text once, and beside it the small columns that all counts come from."""
-        records = self._frame(Purpose.TRAIN).drop(
-            *{part.text_column for part in self.parts} - {part.label_column for part in self.parts}
-        )
-        records = records.withColumns(
-            {
-                FINGERPRINT: fingerprint_column(text_bytes(F.col(TEXT))),
-                LENGTH: F.expr(f"length(trim({TEXT}))"),
-            }
-        )
+        records = self._read(Purpose.TRAIN)
         if not self._cache:
             return records
         # Spark would try to compress a cached string column, which is slow and gains nothing for reviews.
-        self._staged.append(records.withColumn(TEXT, F.col(TEXT).cast("binary")).persist())
-        return self._staged[-1].withColumn(TEXT, F.col(TEXT).cast("string"))
+        records = counting.with_fingerprints(records).withColumn(TEXT, F.col(TEXT).cast("binary"))
+        self._staged.append(records.persist())
+        return records.withColumn(TEXT, F.col(TEXT).cast("string"))
 
     @cached_property
-    def _checked(self) -> tuple[Accounting, labels.Labelling | None]:
-        frame = self._training_records if self._labelled else self._frame(Purpose.SCORE)
+    def _checked(self) -> tuple[Accounting, Labelling | None]:
+        labelled, options = self._contents.labelled, self._options
+        frame = self._training_records if labelled else self._all_columns
         with explained(", ".join(self._inputs)):
-            counts = (
-                observed_counts(self._observation)
-                if self._observation
-                else tally(frame, Scale.of(self._options))
-            )
+            if self._observation:
+                counts = counting.observed_counts(self._observation)
+            else:
+                counts = counting.count_records(frame.coalesce(1) if self._is_small else frame)
         if not counts:
             raise no_records(self._inputs)
-        side_output = self._options.malformed_output if any(count.malformed for count in counts) else None
+        side_output = options.malformed_output if any(count.malformed for count in counts) else None
         if side_output:
             check_side_output(self._spark, side_output, self._inputs)
             write_malformed(frame, side_output)
-        check_parsing(counts, self._options)
-        labelling = labels.choose_labelling(self.parts, counts, self._options) if self._labelled else None
-        accounting = account(self.parts, counts, labelling)
+        check_parsing(counts, options, lambda: sum(map(self._count_undecodable, self._sources)))
+        labelling = None
+        if labelled:
+            if options.cut_points is None and self._minus_one_is_no_label(counts):
+                counts = [count._replace(value=None) if count.rating == -1 else count for count in counts]
+            labelling = choose_labelling(self._sources, counts, options, self._class_names())
+        accounting = account(self._contents, counts, labelling)
         check_usable(accounting)
         return replace(accounting, malformed_output=side_output), labelling
 
     @cached_property
-    def _details(self) -> dict[str, Any]:
-        return describe_texts(self._kept().select(FINGERPRINT, LENGTH, F.col(LABEL).alias("label")))
-
-    def _frame(self, purpose: Purpose) -> DataFrame:
-        if purpose not in self._frames:
-            with explained(", ".join(self._inputs)):
-                frame = union_by_name([self._read(part, purpose) for part in self.parts])
-            self._frames[purpose] = frame.withColumns(
-                {
-                    HAS_TEXT: F.expr(f"{MALFORMED} is null") & has_text(TEXT),
-                    UNDECODABLE: F.expr(f"contains({TEXT}, '\ufffd')"),
-                }
-            )
-        return self._frames[purpose]
-
-    def _read(self, part: Part, purpose: Purpose) -> DataFrame:
-        needed = [name for name in (part.text_column, part.label_column) if name]
-        frame = part.layout.read(Scan(self._spark, part.patterns, part.size, purpose, needed, self._staged))
-        label = column(part.label_column).cast("string") if part.label_column else no_string()
-        frame = frame.withColumns({TEXT: part.text(self._spark), LABEL: label})
-        if part.label_column and purpose is Purpose.TRAIN and isinstance(part.layout, JsonLines):
-            kind = part.layout.columns[part.label_column].simpleString()  # it was read as text, for LABEL
-            return frame.withColumn(part.label_column, F.expr(f"try_cast({LABEL} as {kind})"))
-        return frame
-
     def _kept(self) -> DataFrame:
-        labelling = self._checked[1]
-        if labelling is None:
+        if (labelling := self._checked[1]) is None:
             raise ValueError("This dump was opened with labelled=False, so it has no rows to train on.")
-        labelled = with_rating(self._training_records).withColumn(LABEL, labelling.column())
+        labelled = self._training_records.withColumn(LABEL, labelling.column())
         return labelled.where(f"{HAS_TEXT} and {LABEL} is not null")
+
+    @cached_property
+    def _distinct(self) -> DataFrame:
+        """The kept rows, less the copies if those are to be dropped."""
+        if not self._options.drop_duplicates:
+            return self._kept
+        self._staged.append(
+            counting.with_fingerprints(self._kept).dropDuplicates([FINGERPRINT, LABEL]).persist()
+        )
+        return self._staged[-1]
+
+    @cached_property
+    def _without_duplicates(self) -> dict[str, Any]:
+        if not self._options.drop_duplicates:
+            return {}
+        by_label = self._distinct.groupBy(F.col(LABEL).cast("string")).count().collect()
+        labels, before = dict(sorted(map(tuple, by_label))), self._checked[0]
+        kept = sum(labels.values())
+        return {
+            "kept": kept,
+            "labels": labels,
+            "left_out": before.left_out | {"duplicate": before.kept - kept},
+        }
+
+    @cached_property
+    def _details(self) -> dict[str, Any]:
+        if self._is_small and self._checked[0].kept < SMALL_ROWS:
+            duplicates, conflicting, lengths = counting.describe_few_texts(self._distinct)
+        else:
+            duplicates, conflicting, lengths = counting.describe_texts(
+                counting.with_fingerprints(self._distinct)
+            )
+        text_lengths = dict(zip(counting.LENGTH_NAMES, map(round, lengths), strict=True))
+        return {"duplicates": duplicates, "conflicting_labels": conflicting, "text_lengths": text_lengths}
+
+    def _class_names(self) -> list[str] | None:
+        layout, name = self._sources[0].layout, self._sources[0].label_column or ""
+        has_codes = isinstance(layout, Columnar) and "int" in layout.columns[name].simpleString()
+        return layout.class_names(self._spark, name) if has_codes and not self._sources[1:] else None  # type: ignore[attr-defined]
+
+    def _minus_one_is_no_label(self, counts: list[Count]) -> bool:
+        """Hugging Face hides a test file's labels as -1. A real class -1 occurs beside the other classes."""
+        values = {count.rating for count in counts if not is_missing(count.value)}
+        if not values > {-1, 0}:
+            return values == {-1}
+        rating = expressions.rating_in(LABEL)
+        by_file = self._training_records.groupBy(FILE).agg(
+            F.expr(f"min({rating}) as low"), F.expr(f"max({rating}) as high")
+        )
+        mixed = by_file.where("low < high").agg(F.min("low")).collect()[0][0]
+        return mixed is not None and mixed >= 0
+
+    def _count_undecodable(self, source: Source) -> int:
+        """The lines in which decoding puts U+FFFD where the file has none."""
+        if source.layout.format in ("parquet", "table", "delta"):
+            return 0
+        scan, line = Scan(self._spark, source.files, Purpose.TRAIN, [], source.folders), F.col("value")
+        is_lost = scan.decoded(line, source.layout.encoding).contains("\ufffd") & ~line.contains("\ufffd")
+        return 0 if "utf-16" in source.layout.encoding else scan.load("text").where(is_lost).count()
+
+    def _read(self, purpose: Purpose) -> DataFrame:
+        with explained(", ".join(self._inputs)):
+            frame = expressions.union_by_name(
+                [self._read_source(source, purpose) for source in self._sources]
+            )
+        has_text = f"{MALFORMED} is null and {expressions.has_text(TEXT)}"
+        return frame.selectExpr(
+            "*", f"{has_text} as {HAS_TEXT}", f"contains({TEXT}, '\ufffd') as {UNDECODABLE}"
+        )
+
+    def _read_source(self, source: Source, purpose: Purpose) -> DataFrame:
+        layout, label = source.layout, source.label_column
+        needed = [source.text_columns[0], *[label] * bool(label)]
+        staged = None if self._cache and purpose is Purpose.TRAIN else self._staged
+        scan = Scan(self._spark, source.files, purpose, needed, source.folders, staged)  # type: ignore[arg-type]
+        added = {
+            TEXT: source.text(self._spark),
+            LABEL: (column(label) if label else F.lit(None)).cast("string"),
+        }
+        frame = scan.stage(layout.read(scan)).withColumns(added)
+        if purpose is Purpose.SCORE:
+            return (
+                frame.withColumn(chooser, F.lit(source.text_name))
+                if (chooser := self._text_chooser)
+                else frame
+            )
+        if label and isinstance(layout, JsonLines):  # The label was read as text, for LABEL.
+            frame = frame.withColumn(
+                label, F.expr(f"try_cast({LABEL} as {layout.columns[label].simpleString()})")
+            )
+        return frame.drop(*set(source.text_columns) - {label})
 
 
 def open_dump(
     spark: SparkSession,
-    inputs: Sequence[str],
-    options: ReadOptions,
+    inputs: Inputs,
+    options: ReadOptions | None = None,
     *,
     labelled: bool = True,
     cache: bool = False,
 ) -> Dump:
-    """Find the files, their formats and their columns. Only the start of each file is read."""
-    parts = find_parts(spark, inputs, options, labelled)
-    return Dump(spark, inputs, parts, options, cache)
+    """Find the files of a dump, their formats and their columns. Only the start of each file is read.
+
+    Parameters
+    ----------
+    spark, inputs, labelled
+        As for `read_reviews`.
+    options : ReadOptions, optional
+        It takes the other keywords of `read_reviews`, but `split` is "all" by default.
+    cache : bool, default False
+        Read the input once, and keep it for `accounting` and `reviews` until the dump is closed.
+
+    Returns
+    -------
+    Dump
+        Use it in a `with` block. It has `accounting()`, `reviews()`, `records`, `text` and `test_part()`.
+
+    Examples
+    --------
+    >>> with open_dump(spark, "reviews.csv", ReadOptions(classes=3)) as dump:
+    ...     dump.accounting().labels
+    {'negative': 1, 'neutral': 1, 'positive': 1}
+    """
+    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    options = options or ReadOptions()
+    if options.drop_duplicates and not labelled:
+        raise SettingsError(
+            "`drop_duplicates` is for labelled reviews, and scoring keeps every row. Leave it out."
+        )
+    return Dump(paths, Contents(spark, options, labelled).find(paths), cache)
 
 
 def read_reviews(
-    spark: SparkSession, inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], **options: Any
+    spark: SparkSession,
+    inputs: Inputs,
+    *,
+    labelled: bool = True,
+    text: str | Sequence[str] | None = None,
+    label: str | None = None,
+    classes: int = 2,
+    cut_points: str | Sequence[float] | None = None,
+    split: str | None = None,
+    drop_duplicates: bool = False,
+    format: str | None = None,
+    encoding: str | None = None,
+    max_malformed: float = 0.01,
+    malformed_output: str | None = None,
 ) -> DataFrame:
-    """The reviews fit to train on, with columns `text` and `label`. The options are those of ReadOptions."""
-    paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    settings = ReadOptions(**options)
-    dump = open_dump(spark, paths, settings)
-    accounting = dump.accounting()
-    level = logging.WARNING if accounting.left_out["malformed"] else logging.INFO
+    """Read reviews from files or tables. Every record is counted and checked before this returns.
+
+    Parameters
+    ----------
+    spark : SparkSession
+    inputs : path or list of paths
+        Files, archives, folders, globs, Hadoop URIs or table names.
+    labelled : bool, default True
+        With False, no label is looked for and blank reviews keep their rows, as scoring needs.
+    text, label : str, optional
+        The columns, if they are not found by themselves. A list of text columns is joined.
+    classes : {2, 3, 5}, default 2
+        How many classes to make of ratings.
+    cut_points : sequence of float, optional
+        For ratings that are not 1 to 5: the highest negative one and the lowest positive one.
+    split : {"train", "validation", "test", "all"}, optional
+        Which part of a folder that has such parts. By default "train", or "all" without labels.
+    drop_duplicates : bool, default False
+        Keep one of the rows that have the same text and label.
+    format, encoding : str, optional
+        By default they are found from each file's content.
+    max_malformed : float, default 0.01
+        Raise InputError if a larger share of the records cannot be parsed.
+    malformed_output : str, optional
+        A folder in which to save those records.
+
+    Returns
+    -------
+    DataFrame
+        `text`, `label` if `labelled`, and the other columns of the input.
+
+    Examples
+    --------
+    >>> read_reviews(spark, "reviews.csv").select("text", "label").collect()
+    [Row(text='Sturdy', label='positive'), Row(text='It leaks', label='negative')]
+    """
+    split = split or ("train" if labelled else "all")
+    arguments = locals()
+    options = ReadOptions(**{option.name: arguments[option.name] for option in fields(ReadOptions)})
+    dump = open_dump(spark, inputs, options, labelled=labelled)
+    found = dump.accounting()
+    level = logging.WARNING if found.left_out["malformed"] or found.skipped else logging.INFO
     log.log(
-        level, "Kept %d of %d records. Left out: %s", accounting.kept, accounting.read, accounting.left_out
+        level,
+        "Kept %d of %d records. Left out: %s. Skipped: %s",
+        found.kept,
+        found.read,
+        found.left_out,
+        found.skipped,
     )
-    return dump.reviews()
+    if labelled:
+        return dump.reviews()
+    others = [name for name in dump.records.columns if name != found.text_column]
+    return dump.records.select(dump.text, *map(quoted, others)).toDF(
+        "text", *unused_names(others, taken=["text"])
+    )

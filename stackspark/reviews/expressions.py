@@ -1,33 +1,41 @@
-"""Small Spark expressions that the readers share. They behave alike with ANSI mode on or off."""
+"""The internal columns of a record, and small Spark expressions that behave alike in and out of ANSI mode."""
 
-from pyspark.sql import Column, SparkSession
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-# Columns that travel with every record until it is handed to the user.
-MALFORMED = "_stackspark_malformed"  # the record as it stands in the file if it cannot be parsed, else null
+from stackspark.spark.runtime.columns import column
+
+MALFORMED = "_stackspark_malformed"  # The record as the file has it if it cannot be parsed, else null.
 FILE = "_stackspark_file"
 TEXT = "_stackspark_text"
-LABEL = "_stackspark_label"  # as a string
-RATING = "_stackspark_rating"  # the label as a number, if it is one
+LABEL = "_stackspark_label"  # The label as a string.
 HAS_TEXT = "_stackspark_has_text"
-UNDECODABLE = "_stackspark_undecodable"
+UNDECODABLE = "_stackspark_undecodable"  # Whether the text holds U+FFFD.
 LENGTH = "_stackspark_length"
 
-SPACES = " \t\r\n\u00a0\u3000\ufeff"
+NO_STRING = "cast(null as string)"
+NESTED_TYPES = (T.ArrayType, T.MapType, T.StructType)
+RATING_TITLE = r"(?i)^\s*(one|two|three|four|five|[1-5]) stars?[.!]*\s*(:\s*|\z)"
+# As people write them: "4,0", "4 stars", "4/5", "4.0 out of 5 stars".
+WRITTEN_RATING = r"(?i)^\h*([0-9]+(?:\.[0-9]+)?)\h*(?:(?:/|out of|of)\h*5(?:\.0)?)?\h*(?:stars?|★)?\h*$"
 
 
-def no_string() -> Column:
-    return F.lit(None).cast("string")
+def rating_in(string: str) -> str:
+    """SQL for the number in a string, or null. The pattern is tried only where a plain cast fails."""
+    digits = f"translate({string}, '０１２３４５６７８９．,', '0123456789..')"
+    written = f"regexp_extract({digits}, r'{WRITTEN_RATING}')"
+    return f"nanvl(coalesce(try_cast({string} as double), try_cast({written} as double)), null)"
 
 
-def stripped(value: Column) -> Column:
-    return F.btrim(value, F.lit(SPACES))
-
-
-def has_text(text: str) -> Column:
-    """False where an SQL expression is null or blank. Its first character nearly always settles that."""
+def has_text(text: str) -> str:
+    """SQL that is false for null or blank text. The first character nearly always settles it."""
     visible = rf"ascii({text}) between 33 and 126 or {text} rlike r'[^\p{{Z}}\p{{Cc}}\p{{Cf}}]'"
-    return F.expr(f"{text} is not null and ({visible})")
+    return f"({text} is not null and ({visible}))"
 
 
 def valid_utf8(spark: SparkSession, value: Column) -> Column:
@@ -37,6 +45,24 @@ def valid_utf8(spark: SparkSession, value: Column) -> Column:
     return F.call_function("make_valid_utf8", value.cast("string"))
 
 
-def computed_once(value: Column) -> Column:
-    """A costly value, as a generator: the optimiser would copy a plain expression into each filter on it."""
-    return F.explode(F.array(value))
+def without_rating(titled: Column) -> Column:
+    """Drop a title such as "Five Stars". Amazon puts it in place of a missing one, and it leaks the label."""
+    return F.regexp_replace(titled, RATING_TITLE, "")
+
+
+def union_by_name(frames: Sequence[DataFrame]) -> DataFrame:
+    """Missing columns are null. Where types clash, as "5" and 5.0 do, the column becomes text."""
+    if len(frames) == 1:
+        return frames[0]
+    types = defaultdict(set)
+    for field in (field for frame in frames for field in frame.schema):
+        types[field.name.lower()].add(field.dataType)
+
+    def aligned(field: T.StructField) -> Column:
+        kinds, value = types[field.name.lower()], column(field.name)
+        if len(kinds) > 1 and not all(isinstance(kind, T.NumericType) for kind in kinds):
+            value = F.to_json(value) if isinstance(field.dataType, NESTED_TYPES) else value.cast("string")
+        return value.alias(field.name)
+
+    frames = [frame.select(*map(aligned, frame.schema)) for frame in frames]
+    return reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)

@@ -11,6 +11,7 @@ from pyspark.errors import PySparkException
 from stackspark.errors import InputError
 
 SPARK_ERRORS = (Py4JJavaError, PySparkException)
+UNPACKED = "stackspark-unpacked-"  # The name of a temporary folder of an archive's files starts so.
 
 # What Spark's message holds, and what it means.
 CAUSES = {
@@ -18,11 +19,12 @@ CAUSES = {
     r"(?i)not a gzip file|ZipException|incorrect header check|crc error|gzip stream|invalid (distance|block)"
     r"|Stream is not BZip2|bad block header": "is damaged, or not compressed as its name says. Get it again",
     r"(?i)not a Parquet file|CANNOT_READ_FILE_FOOTER|Could not read footer": (
-        "is cut short, or is not Parquet. Get it again, or name its format with --format"
+        "is cut short, or is not Parquet. Get it again, or name its format with `format`"
     ),
     r"CANNOT_MERGE_SCHEMAS|Failed merging schema": (
         "holds Parquet files whose columns differ in type. Give them as separate inputs"
     ),
+    r"data source: delta": "is a Delta table, and this Spark has no Delta Lake. Add its package, delta-spark",
     r"COLUMN_ALREADY_EXISTS": "has columns whose names differ only in case. Rename one",
     r"Permission denied|AccessDenied|AccessControlException": "may not be read. Check its permissions",
     r"No FileSystem for scheme|Class \S+FileSystem not found": (
@@ -33,6 +35,10 @@ CAUSES = {
         "has a record with too many fields. Check its separator and quotes"
     ),
 }
+
+
+class NotReviews(InputError):
+    """A file holds no reviews that can be used. Among other files, it is skipped and named."""
 
 
 @contextmanager
@@ -51,6 +57,10 @@ def explained(source: str) -> Iterator[None]:
         raise
 
 
-def shown(path: str) -> str:
-    """A path as the user would write it."""
+def without_scheme(path: str) -> str:
     return re.sub(r"^file:/+", "/", path)
+
+
+def shown(path: str) -> str:
+    """A path as the user would write it. A file from an archive is shown inside that archive."""
+    return re.sub(rf".*/{UNPACKED}\w+/", "", without_scheme(path))

@@ -1,26 +1,33 @@
 """The start of a file, which is all that the driver ever sees of it."""
 
+import bz2
 import codecs
+import gzip
 import re
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
 
 import chardet
 from pyspark.sql import SparkSession
 
 from stackspark.errors import InputError
-from stackspark.reviews.failures import shown
-from stackspark.reviews.files import suffix
+from stackspark.reviews.failures import NotReviews, shown
+from stackspark.reviews.files import COMPRESSED, DATA_SUFFIXES, local_path, suffix
 from stackspark.spark.runtime.columns import literal
 
 HEAD_LINES = 1000
-LONGEST_LINE = 64_000  # in bytes; of a longer line, the two ends are taken
-ENCODINGS = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "gb18030", "cp932", "cp949")
+HEAD_BYTES = 2 << 20
+LONGEST_LINE = 64_000  # In bytes. Of a longer line, the two ends are taken.
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 
 PARQUET_MAGIC = b"PAR1"
 UNREADABLE = {
-    rb"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    rb"PK\x03\x04": "a zip archive or an Excel workbook. Its name must end in .zip or .xlsx",
+    rb"\xd0\xcf\x11\xe0": "an old Excel workbook. Save it as .xlsx or CSV",
     rb"\x1f\x8b": "compressed with gzip. Spark needs its name to end in .gz",
     rb"BZh\d1AY": "compressed with bzip2. Spark needs its name to end in .bz2",
     rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|(?s:.{257})ustar[\0 ]": "an archive. Unpack it first",
@@ -34,19 +41,21 @@ UNREADABLE = {
 class Head:
     path: str
     data: bytes
-    size: int  # of the whole file, as stored
-    complete: bool  # whether `data` is all of it
+    size: int  # Of the whole file, as stored.
+    complete: bool  # Whether `data` is all of the file.
     given_encoding: str | None
+    tail: bytes = b""  # The end of the file, where that is cheap to read.
 
     @cached_property
     def encoding(self) -> str:
         """A Python codec name. UTF-16 has its byte order, since most lines come without the mark."""
-        name = codecs.lookup(self.given_encoding or _encoding_of(self.data)).name
+        detect = partial(chardet.detect, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=HEAD_BYTES)
+        name = codecs.lookup(self.given_encoding or detect(self.data)["encoding"] or "utf-8").name
         if name.startswith("utf-32"):
             raise InputError(f"{shown(self.path)} is UTF-32, which is not supported. Save it as UTF-8.")
         if name == "utf-16":
             return "utf-16-be" if self.data.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
-        return name.removesuffix("-sig")
+        return "utf-8" if name in ("ascii", "utf-8-sig") else name
 
     @cached_property
     def text(self) -> str:
@@ -61,12 +70,47 @@ class Head:
         return [line for line in (lines if self.complete else lines[:-1] or lines) if line.strip()]
 
 
-def read_head(spark: SparkSession, path: str, encoding: str | None) -> Head:
+def read_head(spark: SparkSession, file: str, encoding: str | None) -> Head:
+    """A local file is read directly, which takes a hundredth of the time of a Spark job."""
+    local = local_path(spark, file)
+    head = (local and local_head(file, local, encoding)) or _head_by_spark(spark, file, encoding)
+    for magic, meaning in UNREADABLE.items():
+        if re.match(magic, head.data):
+            raise (InputError if suffix(file) in DATA_SUFFIXES else NotReviews)(
+                f"{shown(file)} is {meaning}."
+            )
+    return head
+
+
+def local_head(file: str, local: Path, encoding: str | None, limit: int = HEAD_BYTES) -> Head | None:
+    """None leaves the file to Spark: it is damaged, has very long lines, or needs one of Spark's codecs."""
+    if COMPRESSED.search(file) and local.suffix not in OPENERS:
+        return None
+    with suppress(OSError, EOFError, zlib.error), OPENERS.get(local.suffix, open)(local, "rb") as stream:
+        data, size = stream.read(limit), local.stat().st_size
+        separator = b"{" if suffix(file) == "json" else b"\n"
+        *pieces, _ = data.split(separator, HEAD_LINES)
+        # A product's own fields may follow its reviews, so a small JSON document is taken whole.
+        is_document = separator == b"{" and not re.search(rb"\}\s*\n\{", data)
+        if len(data) < limit and (is_document or len(pieces) < HEAD_LINES):
+            return Head(file, data, size, True, encoding, data[-LONGEST_LINE:])
+        if len(pieces) > 10:
+            return Head(file, separator.join(pieces), size, False, encoding, read_tail(local, LONGEST_LINE))
+    return None
+
+
+def read_tail(local: Path, length: int) -> bytes:
+    with local.open("rb") as stream:
+        stream.seek(max(0, local.stat().st_size - length))
+        return b"" if COMPRESSED.search(local.name) else stream.read()
+
+
+def _head_by_spark(spark: SparkSession, file: str, encoding: str | None) -> Head:
     # A JSON document may be one line of any length, so that is taken an object at a time.
-    separator = "{" if suffix(path) == "json" else "\n"
+    separator = "{" if suffix(file) == "json" else "\n"
     line = "cast(value as binary)"
     pieces = (
-        spark.read.text(literal(path), lineSep=separator)
+        spark.read.text(literal(file), lineSep=separator)
         .selectExpr(
             f"substr({line}, 1, {LONGEST_LINE})",
             f"if(octet_length(value) > {LONGEST_LINE}, substr({line}, -{LONGEST_LINE // 2}), null)",
@@ -75,26 +119,13 @@ def read_head(spark: SparkSession, path: str, encoding: str | None) -> Head:
         .take(HEAD_LINES)
     )
     data = separator.encode().join(_shortened(start, end) if end else start for start, end, _ in pieces)
-    for magic, meaning in UNREADABLE.items():
-        if re.match(magic, data):
-            raise InputError(f"{shown(path)} is {meaning}.")
     complete = len(pieces) < HEAD_LINES and not any(end for _, end, _ in pieces)
-    return Head(path, data, pieces[0][2] if pieces else 0, complete, encoding)
+    return Head(file, data, pieces[0][2] if pieces else 0, complete, encoding, data if complete else b"")
 
 
 def _shortened(start: bytes, end: bytes) -> bytes:
     """A very long line without its middle. Cutting at spaces leaves escapes and doubled quotes whole."""
-    if b"\r" in start:  # many lines, with old Mac line ends
+    if b"\r" in start:  # These are many lines, with old Mac line ends.
         return start
     start = start[: LONGEST_LINE // 2]
     return (start.rpartition(b" ")[0] or start) + end[max(end.find(b" "), 0) :]
-
-
-def _encoding_of(data: bytes) -> str:
-    # To chardet one stray byte rules UTF-8 out, which would garble every accent in the file.
-    text = data.decode("utf-8", errors="ignore")
-    stray_bytes = len(data) - len(text.encode())
-    wide_characters = len(text) - len(text.encode("ascii", errors="ignore"))
-    if stray_bytes <= wide_characters and data.count(0) * 10 <= len(data):
-        return "utf-8"
-    return chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data))["encoding"] or "utf-8"

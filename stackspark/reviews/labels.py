@@ -1,68 +1,89 @@
 """What the label column means: ratings to be cut into classes, or labels to be used as they are."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Protocol
 
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.errors import InputError
-from stackspark.reviews import names
-from stackspark.reviews.counts import MOST_VALUES, Count, label_value
+from stackspark.reviews import columns
+from stackspark.reviews.counts import LABEL_VALUE, MOST_VALUES, Count
+from stackspark.reviews.expressions import LABEL, rating_in
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.parts import Part
-from stackspark.reviews.ratings import HIGHEST, LOWEST, Scale
-from stackspark.reviews.spellings import choose_spellings
+from stackspark.reviews.sources import Source
+from stackspark.spark.runtime.columns import canonical_label
 
 NO_LABEL, THREE_STARS, OUT_OF_RANGE = "no_label", "three_stars", "rating_out_of_range"
 MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?", "unsup")
 MOST_LABELS = 100
-CLASS_CODES = ({0, 1}, {1, 2}, {-1, 1}, {-1, 0, 1}, {0, 1, 2})
-# A column is on another scale if this many of its ratings, and this share of them, are off the usual one.
-OFF_SCALE_ROWS, OFF_SCALE_SHARE = 20, 0.1
-
-
-class Labelling(Protocol):
-    def column(self) -> Column:
-        """The label of each record, or null if it has none."""
-
-    def outcome(self, count: Count) -> tuple[str | None, str | None]:
-        """The label of some records, or else why they are left out."""
-
-    def mapping(self) -> dict[str, str | None]:
-        """For the user: what becomes of each value."""
+LOWEST, HIGHEST = 1, 5
+STAR_CUTS = {2: (2.0, 4.0), 3: (2.0, 4.0), 5: (1.0, 2.0, 3.0, 4.0)}
+CLASS_CODES = ({0, 1}, {-1, 1}, {-1, 0, 1}, {1, 2}, {0, 1, 2})
+OFF_SCALE_SHARE = 0.1
+DEGREE = re.compile(r"^(very|extremely|somewhat|slightly|strongly|highly|mostly)[ _-]")
 
 
 @dataclass(frozen=True)
 class Ratings:
-    scale: Scale
+    """Turns ratings into classes."""
+
+    classes: int
+    given_cuts: tuple[float, ...] | None  # With the user's own cut points, any finite number is a rating.
+
+    def _ranges(self) -> list[tuple[str, str | None, float]]:
+        """For each class from the lowest: its ratings in words, its label, and its highest rating."""
+        cuts = self.given_cuts or STAR_CUTS[self.classes]
+        if self.classes == 5:
+            words = [*(f"up to {cut:g}" for cut in cuts), f"above {cuts[-1]:g}"]
+            return list(zip(words if self.given_cuts else "12345", "12345", (*cuts, math.inf), strict=True))
+        low, high = cuts
+        words = [f"up to {low:g}", f"between {low:g} and {high:g}", f"from {high:g}"]
+        labels = ("negative", "neutral" if self.classes == 3 else None, "positive")
+        highest = (low, math.nextafter(high, low), math.inf)
+        return list(zip(words if self.given_cuts else ("1-2", "3", "4-5"), labels, highest, strict=True))
+
+    def _bounds(self) -> tuple[float, float]:
+        return (-1e300, 1e300) if self.given_cuts else (LOWEST, HIGHEST)
 
     def column(self) -> Column:
-        return self.scale.label()
+        """The label of each record, or null if it has none."""
+        lowest, highest = self._bounds()
+        cases = " ".join(
+            f"when rating <= {min(top, highest)!r}D then {repr(label) if label else 'null'}"
+            for _, label, top in self._ranges()
+        )
+        label = f"case when rating < {lowest!r}D then null {cases} end"
+        return F.expr(f"transform(array({rating_in(LABEL)}), rating -> {label})[0]")
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
-        if count.star_label is not None:
-            return count.star_label, None
-        if _is_missing(count.value):
-            return None, NO_LABEL
-        return None, THREE_STARS if count.in_range else OUT_OF_RANGE
+        """The label of some records, or else why they are left out."""
+        lowest, highest = self._bounds()
+        if count.rating is None or not lowest <= count.rating <= highest:
+            return None, NO_LABEL if is_missing(count.value) else OUT_OF_RANGE
+        label = next(label for _, label, top in self._ranges() if count.rating <= top)
+        return label, None if label else THREE_STARS
 
     def mapping(self) -> dict[str, str | None]:
-        return self.scale.mapping()
+        """What becomes of each value. None means that it is left out."""
+        return {words: label for words, label, _ in self._ranges()}
 
 
 @dataclass(frozen=True)
 class OwnLabels:
+    """Uses the values as labels. Its methods are those of `Ratings`."""
+
     spellings: dict[str, str]
     kind: T.DataType
 
     def column(self) -> Column:
-        return _look_up(self.spellings, label_value()).cast(self.kind)
+        table = F.create_map(*map(F.lit, chain(*self.spellings.items())))
+        return F.try_element_at(table, F.expr(LABEL_VALUE)).cast(self.kind)
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
         label = self.spellings.get(count.value or "")
@@ -72,88 +93,112 @@ class OwnLabels:
         return dict(sorted(self.spellings.items()))
 
 
-def surely_ratings(parts: Sequence[Part], options: ReadOptions) -> bool:
-    """Whether the values need not be seen to know."""
-    return options.cut_points is not None or all(_named(part, "star|overall") for part in parts)
+Labelling = Ratings | OwnLabels
 
 
-def choose_labelling(parts: Sequence[Part], counts: Sequence[Count], options: ReadOptions) -> Labelling:
-    name = parts[0].label_column
+def choose_labelling(
+    sources: Sequence[Source], counts: Sequence[Count], options: ReadOptions, class_names: list[str] | None
+) -> Labelling:
+    """`class_names` are the names that the input gives to the codes 0, 1, 2..., if it has any."""
+    name = sources[0].label_column
     if len(counts) > MOST_VALUES:
         raise _too_many_values(name, MOST_VALUES)
-    valued = [count for count in counts if not _is_missing(count.value)]
+    valued = [count for count in counts if not is_missing(count.value)]
     ratings: Counter[float] = Counter()
     for count in valued:
         if count.rating is not None:
             ratings[count.rating] += count.records
     total = sum(count.records for count in valued)
-    verdicts = {_holds_ratings(part, ratings, total, options) for part in parts}
+    verdicts = {not class_names and _holds_ratings(source, ratings, total) for source in sources}
+    if options.cut_points is not None or verdicts == {True}:
+        _check_scale(name, ratings, options)
+        return Ratings(options.classes, options.cuts())
     if len(verdicts) > 1:
-        raise InputError("Some inputs have labels and others ratings. Name one column for all with --label.")
-    if verdicts.pop():
-        if options.cut_points is None:
-            _check_scale(name, ratings)
-        return Ratings(Scale.of(options))
+        raise InputError("Some inputs have labels and others ratings. Name one column for all with `label`.")
     spellings = choose_spellings(count.value for count in valued if count.value)
+    if class_names:
+        spellings = {str(code): label for code, label in enumerate(class_names) if str(code) in spellings}
     if len(set(spellings.values())) > MOST_LABELS:
         raise _too_many_values(name, MOST_LABELS)
-    if options.classes != 2 and ratings.total() == total and len(ratings) > options.classes:
-        raise InputError(
-            f"Column {name!r} is taken for labels, and has {len(ratings)}, not {options.classes}. "
-            "Drop --classes or, if they are ratings, give --cut-points."
-        )
-    return OwnLabels(spellings, _label_type(parts, set(spellings.values())))
+    if 2 < options.classes < len(set(spellings.values())):  # "Very negative" may count as "negative".
+        spellings = {value: DEGREE.sub("", canonical_label(label)) for value, label in spellings.items()}
+        if (found := len(set(spellings.values()))) > options.classes:
+            raise InputError(
+                f"Column {name!r} is taken for labels, and has {found}, not {options.classes}. "
+                "Drop `classes` or, if they are ratings, give `cut_points`."
+            )
+    kind = T.StringType() if class_names else _label_type(sources, set(spellings.values()))
+    return OwnLabels(spellings, kind)
 
 
-def _look_up(table: dict[str, str], key: Column) -> Column:
-    return F.try_element_at(F.create_map(*map(F.lit, chain(*table.items()))), key)
+def choose_spellings(spellings: Iterable[str]) -> dict[str, str]:
+    """The label for each spelling: itself if the dump is consistent, else the canonical form."""
+    canonical = {spelling: canonical_label(spelling) for spelling in spellings}
+    consistent = len(set(canonical.values())) == len(canonical)
+    return {
+        spelling: spelling if consistent and not label.lstrip("-").isdigit() else label
+        for spelling, label in canonical.items()
+    }
 
 
-def _holds_ratings(part: Part, ratings: Counter[float], total: int, options: ReadOptions) -> bool:
-    if surely_ratings([part], options):
-        return True
-    if _named(part, "rating|score"):
-        common = {value for value, records in ratings.items() if records > total / 100}
-        return ratings.total() > total / 2 and common not in CLASS_CODES
-    if _named(part, "label|sentiment|polarity|class|target"):
+def is_missing(value: str | None) -> bool:
+    return (value or "").lower() in MISSING
+
+
+def _holds_ratings(source: Source, ratings: Counter[float], total: int) -> bool:
+    name = columns.plain(source.label_column or "") if source.layout.has_names else ""
+    common = {value for value, records in ratings.items() if records > total / 100}
+    are_numbers = ratings.total() > total / 2
+    says_label = re.search("label|sentiment|polarity|class|target", name)
+    if re.search("rating|score|star", name) or ("overall" in name and not says_label):
+        codes = (
+            CLASS_CODES[:3] if re.search("star|overall", name) else CLASS_CODES
+        )  # Stars may all be 1 or 2.
+        return are_numbers and common not in codes
+    if says_label:
         return False
     on_scale = sum(records for value, records in ratings.items() if LOWEST <= value <= HIGHEST)
     return on_scale >= (1 - OFF_SCALE_SHARE) * total and (ratings[4] + ratings[5] > 0)
 
 
-def _check_scale(name: str | None, ratings: Counter[float]) -> None:
-    above = sum(records for value, records in ratings.items() if value > HIGHEST)
-    # Zero often means "not rated", so it is part of the scale only where nothing reaches five.
-    below = sum(n for value, n in ratings.items() if value < LOWEST and (value != 0 or not ratings[HIGHEST]))
-    if (off := max(above, below)) >= max(OFF_SCALE_ROWS, OFF_SCALE_SHARE * ratings.total()):
-        raise InputError(
-            f"Column {name!r} is not on a scale of 1 to 5: it runs from {min(ratings):g} to "
-            f"{max(ratings):g}, and {off:,} ratings are off it. Give the highest negative rating and "
-            "the lowest positive one, such as --cut-points 4,7."
-        )
+def _check_scale(name: str | None, ratings: Counter[float], options: ReadOptions) -> None:
+    """Refuse ratings that do not fit the scale, and suggest cut points that fit them."""
+    values = sorted(filter(math.isfinite, ratings))
+    if cuts := options.cuts():
+        if set(values) not in CLASS_CODES or values[-1] > cuts[0] or values[0] > 0:
+            return
+        problem = "would be all negative with these cut points"
+    else:
+        above = [ratings[value] for value in values if value > HIGHEST]
+        # Zero often means "not rated", so it is part of the scale only where nothing reaches five.
+        below = [ratings[value] for value in values if value < LOWEST and (value or not ratings[HIGHEST])]
+        off = max(sum(above), sum(below))
+        has_ten_points = len({6, 7, 8, 9, 10} & set(values)) > 2 and off > ratings.total() / 100
+        if off < max(2, OFF_SCALE_SHARE * ratings.total()) and not has_ten_points:
+            return
+        problem = f"is not on a scale of 1 to 5, and {off:,} ratings are off it"
+    bottom, top = (1, 10) if HIGHEST < values[-1] <= 10 else (values[0], values[-1])
+    low, high = bottom + 0.35 * (top - bottom), bottom + 0.65 * (top - bottom)
+    if all(value.is_integer() for value in values) or top > HIGHEST:
+        low, high = math.floor(low), max(math.ceil(high), math.floor(low) + 1)
+    raise InputError(
+        f"Column {name!r} runs from {values[0]:g} to {values[-1]:g}. It {problem}. Give the highest negative "
+        f"rating and the lowest positive one, such as `cut_points=({low:.3g}, {high:.3g})`."
+    )
 
 
-def _label_type(parts: Sequence[Part], labels: set[str]) -> T.DataType:
+def _label_type(sources: Sequence[Source], labels: set[str]) -> T.DataType:
     """The column's own integer or boolean type, if every label has it."""
-    kinds = {part.layout.columns[part.label_column or ""] for part in parts}
-    kind = kinds.pop()
+    kind, *others = {source.layout.columns[source.label_column or ""] for source in sources}
     if isinstance(kind, T.IntegralType):
         fits = all(re.fullmatch(r"-?[0-9]{1,18}", label) for label in labels)
     else:
         fits = isinstance(kind, T.BooleanType) and labels <= {"true", "false"}
-    return kind if fits and not kinds else T.StringType()
-
-
-def _named(part: Part, words: str) -> bool:
-    return part.layout.has_names and bool(re.search(words, names.plain(part.label_column or "")))
-
-
-def _is_missing(value: str | None) -> bool:
-    return (value or "").lower() in MISSING
+    return kind if fits and not others else T.StringType()
 
 
 def _too_many_values(name: str | None, limit: int) -> InputError:
     return InputError(
         f"Column {name!r} has more than {limit:,} different values, too many for labels. "
-        "Name another column with --label or, if these are ratings, give --cut-points."
+        "Name another column with `label` or, if these are ratings, give `cut_points`."
     )

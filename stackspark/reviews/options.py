@@ -9,13 +9,14 @@ from stackspark.errors import SettingsError
 
 OUTPUT_FORMATS = ("parquet", "jsonl", "csv", "table")
 CLASS_COUNTS = (2, 3, 5)
+SPLITS = ("train", "validation", "test", "all")
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a dump. Whatever is None is found from its content."""
+    """How to read a dump. `read_reviews` describes each option."""
 
-    text: str | None = None
+    text: str | Sequence[str] | None = None
     label: str | None = None
     classes: int = 2
     format: str | None = None
@@ -23,20 +24,28 @@ class ReadOptions:
     cut_points: str | Sequence[float] | None = None
     max_malformed: float = 0.01
     malformed_output: str | None = None
+    split: str = "all"
+    drop_duplicates: bool = False
 
     def __post_init__(self) -> None:
         if self.classes not in CLASS_COUNTS:
-            raise SettingsError(f"--classes must be 2, 3 or 5, not {self.classes}.")
+            raise SettingsError(f"`classes` must be 2, 3 or 5, not {self.classes}.")
+        if self.split not in SPLITS:
+            raise SettingsError(f"`split` must be one of {', '.join(SPLITS)}, not {self.split!r}.")
         if not 0 <= self.max_malformed <= 1:
-            raise SettingsError(f"--max-malformed is a share from 0 to 1, not {self.max_malformed}.")
+            raise SettingsError(f"`max_malformed` is a share from 0 to 1, not {self.max_malformed}.")
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
             except LookupError:
                 raise SettingsError(
-                    f"--encoding {self.encoding} is unknown. Try utf-8, utf-16 or windows-1252."
+                    f"`encoding={self.encoding!r}` is unknown. Try utf-8, utf-16 or windows-1252."
                 ) from None
         self.cuts()
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.text] if isinstance(self.text, str) else list(self.text or ())
 
     def cuts(self) -> tuple[float, ...] | None:
         """The cut points as numbers, if any were given."""
@@ -53,5 +62,5 @@ class ReadOptions:
             else (2, "the highest negative rating and the lowest positive one, such as 4,7")
         )
         if len(cuts) != count or not all(map(math.isfinite, cuts)) or list(cuts) != sorted(set(cuts)):
-            raise SettingsError(f"--cut-points takes {count} rising numbers, not {given!r}: {meaning}.")
+            raise SettingsError(f"`cut_points` takes {count} rising numbers, not {given!r}: {meaning}.")
         return cuts

@@ -17,12 +17,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.errors import OutputError, SettingsError
-from stackspark.reviews.expressions import FILE, MALFORMED
+from stackspark.reviews.expressions import FILE, MALFORMED, NESTED_TYPES
 from stackspark.reviews.failures import SPARK_ERRORS, explained
 from stackspark.reviews.files import find_files
 from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import OUTPUT_FORMATS
-from stackspark.reviews.parts import NESTED_TYPES, is_table
+from stackspark.reviews.sources import is_table
 from stackspark.serving.folders import Location, is_hidden
 from stackspark.spark.runtime.columns import column, literal
 from stackspark.spark.runtime.file_systems import (

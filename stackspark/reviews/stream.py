@@ -1,31 +1,96 @@
 """A folder that keeps receiving files, as a stream."""
 
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from stackspark.errors import InputError
 from stackspark.reviews.expressions import FILE, MALFORMED
 from stackspark.reviews.files import find_files
+from stackspark.reviews.formats.delimited import Delimited
+from stackspark.reviews.formats.dialect import split_rows
+from stackspark.reviews.formats.layout import Layout, Purpose, Scan, WithPathColumns, partition_value
+from stackspark.reviews.formats.registry import recognise
+from stackspark.reviews.head import Head
 from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.parts import find_parts
-from stackspark.reviews.scan import Purpose, Scan
+from stackspark.reviews.sources import Contents, Source
+from stackspark.serving.folders import Location
 
 
 def open_stream(spark: SparkSession, folder: str, options: ReadOptions) -> tuple[DataFrame, Column]:
-    """The records, and the review in each. The files that are there already show the layout.
+    """The records, and the review in each. The files that are there already show the format and columns.
 
     A stream has no end at which to count, so a malformed record keeps a row, in `malformed_record`.
     """
-    pattern, files = find_files(spark, folder)
+    pattern, files = find_files(spark, str(Location.parse(folder)))
     if not files:
         raise InputError(f"{folder} has no file yet. Put one there first, to show the format and columns.")
-    part, *others = find_parts(spark, [folder], options, labelled=False)
-    layout = part.layout
-    for other in others:
-        combined = layout.combined(other.layout)
-        if combined is None or other.text_column != part.text_column:
-            raise InputError(f"The files in {folder} differ in format or columns. Stream each kind apart.")
-        layout = combined
-    frame = layout.read(Scan(spark, [pattern], 0, Purpose.STREAM, [part.text_column])).drop(FILE)
+    sources = Contents(spark, options, labelled=False).find([folder]).sources
+    source, scan = sources[0], Scan(spark, {pattern: 0}, Purpose.STREAM, sources[0].text_columns)
+    layouts = [_without_path_columns(other.layout) for other in sources]
+    if isinstance(layouts[0], Delimited) and layouts[0].has_names:
+        frame = _tables(
+            scan,
+            list({name.lower(): name for layout in layouts[::-1] for name in layout.columns}.values()),
+            options,
+        )
+    else:
+        layout = layouts[0]
+        for other, other_layout in zip(sources, layouts, strict=True):
+            if other.text_columns == source.text_columns:
+                layout = layout.combined(other_layout) or layout
+        frame = layout.read(scan)
+    in_paths = {
+        key for other in sources if isinstance(other.layout, WithPathColumns) for key in other.layout.columns
+    }
+    frame = frame.withColumns({key: partition_value(key) for key in sorted(in_paths - set(frame.columns))})
     (name,) = unused_names(["malformed_record"], taken=frame.columns)
-    return frame.withColumnRenamed(MALFORMED, name), part.text(spark)
+    return frame.drop(FILE).withColumnRenamed(MALFORMED, name), source.text(spark)
+
+
+def _without_path_columns(layout: Layout) -> Layout:
+    return layout.inner if isinstance(layout, WithPathColumns) else layout
+
+
+def _tables(scan: Scan, names: list[str], options: ReadOptions) -> DataFrame:
+    """Each file is read whole, by its own header. Spark's reader would take all columns by position."""
+    text_columns, names = scan.needed, [*names, MALFORMED, FILE]
+    schema = pa.schema([(name, pa.string()) for name in names])
+
+    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for file in (row for batch in batches for row in batch.to_pylist()):
+            head = Head(unquote(file[FILE]), file["data"], 0, True, options.encoding)
+            rows = [
+                {name: row.get(name.lower()) for name in names} | {FILE: file[FILE]}
+                for row in _rows(head, text_columns, options)
+            ]
+            yield from pa.Table.from_pylist(rows, schema).to_batches(2000)
+
+    files = scan.load("text", wholetext=True).selectExpr("cast(value as binary) as data", FILE)
+    return files.mapInArrow(read, T.StructType([T.StructField(name, T.StringType()) for name in names]))
+
+
+def _rows(head: Head, text_columns: list[str], options: ReadOptions) -> Iterator[dict[str, Any]]:
+    """A file's rows by lower-case column name, with its text under the names that the stream has for it."""
+    try:
+        layout = recognise(head, options) if head.lines else None
+        own_text = Source.of(layout, {head.path: 0}, options, labelled=False).text_columns if layout else []
+    except InputError:
+        layout = None
+    if not isinstance(layout, Delimited):
+        yield from ({MALFORMED: line} for line in head.lines)
+        return
+    names = [name.lower() for name in layout.columns]
+    for cells in split_rows(head, layout.dialect)[len(layout.top_rows) :]:
+        row = {name: cell or None for name, cell in zip(names, cells, strict=False)}
+        if any(cells[len(names) :]) or own_text[0].lower() not in row or cells[-1] == layout.unclosed_cell:
+            yield {MALFORMED: layout.dialect.separator.join(cells)}
+        else:
+            yield row | {
+                name.lower(): row.get(own.lower()) for name, own in zip(text_columns, own_text, strict=True)
+            }

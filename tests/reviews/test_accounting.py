@@ -5,9 +5,9 @@ from rich.console import Console
 
 from stackspark.cli.accounting import print_accounting
 from stackspark.errors import InputError, OutputError
+from stackspark.reviews.counts import shared_texts
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.texts import shared_texts
 
 GOOD_LINE = '{"text": "Good", "stars": 5}\n'
 
@@ -55,7 +55,7 @@ def test_scoring_ignores_the_label_column(dump_of, save):
 
 def test_shared_texts_counts_test_rows(spark):
     train = spark.sql("select explode(array('a', 'a', 'b')) as text")
-    test = spark.sql("select explode(array('a', 'a ', 'c')) as text")
+    test = spark.sql("select explode(array('a', 'A!', 'c')) as text")
     assert shared_texts(train, test) == 2
 
 

@@ -149,13 +149,13 @@ def test_training_rows_carry_the_other_columns(dump_of, save):
     ids=["jsonl", "csv", "tsv"],
 )
 def test_a_stray_byte_costs_one_character(texts, save, name, template):
-    path = save(name, template % "café".encode() + template % b"bad \x92 byte")
-    assert texts(path) == ["café", "bad \ufffd byte"]
+    path = save(name, template % "café".encode() * 1100 + template % b"bad \x92 byte")
+    assert texts(path)[-2:] == ["café", "bad \ufffd byte"]
 
 
 def test_json_files_joined_without_a_line_break_lose_no_record(texts, save):
-    path = save("a.jsonl", '{"text": "a }{ b"}\n{"text": "c"}{"text": "d"}\n')
-    assert texts(path) == ["a }{ b", "c", "d"]
+    lines = '{"text": "a }{ b"}\n{"text": "c"}{"text": "d"} {"text": "e} {\\""}\n{"text": "f"},\n'
+    assert texts(save("a.jsonl", lines)) == ["a }{ b", "c", "d", 'e} {"', "f"]
 
 
 @pytest.mark.slow

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stackspark.errors import InputError, SettingsError
+from stackspark.reviews.labels import choose_spellings
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.spellings import canonical_label, choose_spellings
+from stackspark.spark.runtime.columns import canonical_label
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def test_a_label_column_wins_over_stars_and_keeps_its_spelling(pairs, save):
 
 def test_another_scale_needs_cut_points(dump_of, column):
     path = column("score", list(range(1, 11)) * 4)
-    with pytest.raises(InputError, match=r"runs from 1 to 10.*--cut-points"):
+    with pytest.raises(InputError, match=r"runs from 1 to 10.*`cut_points"):
         dump_of(path).accounting()
     accounting = dump_of(path, cut_points="4,7").accounting()
     assert accounting.labels == {"negative": 16, "positive": 16}
@@ -43,7 +44,7 @@ def test_another_scale_needs_cut_points(dump_of, column):
 
 
 def test_classes_is_not_ignored_for_numeric_labels(dump_of, column):
-    with pytest.raises(InputError, match="--cut-points"):
+    with pytest.raises(InputError, match="`cut_points"):
         dump_of(column("label", [1, 2, 3, 4, 5]), classes=3).accounting()
 
 
@@ -79,5 +80,5 @@ def test_spellings_share_a_label_only_if_they_mean_the_same(spellings):
     ids=str,
 )
 def test_bad_options_are_named(options):
-    with pytest.raises(SettingsError, match="--" + next(iter(options)).replace("_", "-")):
+    with pytest.raises(SettingsError, match="`" + next(iter(options))):
         ReadOptions(**options)

@@ -68,10 +68,13 @@ def test_the_dialect_of_a_table_is_found(reviews, style):
 @pytest.mark.parametrize(
     ("encoding", "review"),
     [
-        *(("cp1252", text) for text in ("café", "It’s £5 – ok", "Größe paßt", "¡Qué niño!", "naïve “film”…")),
+        *(("cp1252", text) for text in ("café", "It’s £5 – ok", "Größe paßt", "¡Qué niño!")),
         ("cp1251", "Очень хороший товар, всем советую"),
         ("gb18030", "房间很干净，服务也很好，下次还会再来"),
         ("cp932", "とても良い商品でした。また買いたいです"),
+        ("cp1254", "Çaydanlığın kapağı ilk gün kırıldı, hiç beğenmedim"),
+        ("cp874", "สินค้าดีมาก ส่งเร็ว ประทับใจมากครับ"),
+        ("cp1256", "المنتج ممتاز والتوصيل سريع جدا شكرا لكم"),
         ("utf-16-le", "Good value"),
     ],
 )

@@ -12,20 +12,20 @@ MANY = b"".join(b'{"text": "review %d", "stars": 5}\n' % (n * n) for n in range(
 AT_ONCE = {
     "empty.csv": ("", "no records"),
     "empty.json": ("[]", "no records"),
-    "renamed.jsonl": ('{"words": "Good", "stars": 5}', "no text column.*'words', 'stars'.*--text"),
-    "unlabelled.csv": ("id,text\n1,Good\n", "no label column.*'id', 'text'.*--label"),
-    "two_texts.csv": ("text,review,stars\na,b,5\n", "several columns.*'text', 'review'.*--text"),
+    "renamed.jsonl": ('{"words": "Good", "stars": 5}', "no text column.*'words', 'stars'.*`text"),
+    "unlabelled.csv": ("id,text\n1,Good\n", "no label column.*'id', 'text'.*`label"),
+    "two_texts.csv": ("text,review,stars\na,b,5\n", "several columns.*'text', 'review'.*`text"),
     "foreign.csv": ("Kommentar;Note\nGut;5\n", "'Kommentar', 'Note'"),
     "open_quote.csv": ('text,stars\n"Best ever,5\nBad,1\n', "quote that opens on line 2"),
     "broken.json": ('[{"text": "a", "stars": 5},\n{"text": oops}]', "not valid JSON.*line 2"),
     "cut.json": ('[{"text": "a", "stars": 5},', "cut short"),
     "fenced.csv": ("```csv\ntext,stars\nGood,5\n```\n", "Markdown"),
-    "book.xlsx": (b"PK\x03\x04....", "Excel"),
+    "book.xlsx": (b"PK\x03\x04....", "cannot be unpacked"),
     "packed.jsonl": (gzip.compress(b"{}"), r"end in \.gz"),
     "unpacked.jsonl.gz": (MANY, "not compressed"),
     "cut.parquet": ("PAR1 and no more", "cut short"),
     "_hidden.csv": ("text,stars\nGood,5\n", "start with _"),
-    "a.bin": (bytes(range(1, 9)), "no known format.*--format"),
+    "a.bin": (bytes(range(1, 9)), "no known format.*`format"),
 }
 AFTER_COUNTING = {
     "header_only.csv": ("text,stars\n", "no records"),
@@ -35,7 +35,7 @@ AFTER_COUNTING = {
     "cut.jsonl.bz2": (bz2.compress(MANY, 1)[:-2000], r"cut\.jsonl\.bz2 is cut short"),
     "open_first.csv": ("text,stars\n" + "Good,5\n" * 1100 + '"Best,5\n' + "Bad,1\n" * 900, "900 line breaks"),
     "open_last.csv": ('stars,text\n5,"Best\n' + "1,Bad\n" * 300_000, "300,001 line breaks.*never closed"),
-    "late_accents.tsv": (b"text\tstars\n" + b"ok\t5\n" * 1100 + b"caf\xe9\t5\n" * 50, "--encoding"),
+    "late_accents.tsv": (b"text\tstars\n" + b"ok\t5\n" * 1100 + b"caf\xe9\t5\n" * 50, "`encoding"),
 }
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stackspark.errors import InputError
+from stackspark.reviews.columns import LABEL_NAMES, TEXT_NAMES, matching
 from stackspark.reviews.failures import shown
 from stackspark.reviews.head import Head
-from stackspark.reviews.names import LABEL_NAMES, TEXT_NAMES, matching
 from stackspark.reviews.options import ReadOptions
 
 MOST_ROWS_ABOVE_HEADER = 30
@@ -24,9 +24,9 @@ Row = list[str]
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    escape: str | None  # what precedes a quote within quotes; None if quotes are ordinary characters
+    escape: str | None  # What precedes a quote within quotes. None makes quotes ordinary characters.
     line_end: str
-    padded: bool  # whether a space follows each separator
+    padded: bool  # Whether a space follows each separator.
 
 
 def candidate_tables(head: Head, separators: tuple[str, ...]) -> list[tuple[Dialect, list[Row]]]:
@@ -38,17 +38,17 @@ def candidate_tables(head: Head, separators: tuple[str, ...]) -> list[tuple[Dial
             rf"{re.escape(separator)}[^ ]", head.lines[0]
         )
         dialect = Dialect(separator, _escape(head, separator, padded), line_end, padded)
-        tables.append((dialect, _rows(head, dialect)))
+        tables.append((dialect, split_rows(head, dialect)))
     return tables
 
 
 def header_index(rows: list[Row], options: ReadOptions) -> tuple[int, int] | None:
     """How many of the text and label columns the likeliest header names, and its row."""
-    width = usual_width(rows)
+    width, given_text = usual_width(rows), next(iter(options.text_columns), None)
     scores = []
     for index, row in enumerate(rows[:MOST_ROWS_ABOVE_HEADER]):
         names = [cell for cell in row if len(cell) <= LONGEST_NAME]
-        text = matching(names, options.text, TEXT_NAMES) or matching(names, None, TEXT_NAMES)
+        text = matching(names, given_text, TEXT_NAMES) or matching(names, None, TEXT_NAMES)
         label = matching(names, options.label, LABEL_NAMES) or matching(names, None, LABEL_NAMES)
         # A review that is the one word "Review" must not make a header of its row.
         is_data = any(SHORT_LABEL.fullmatch(cell) for cell in row) and not (text and label)
@@ -59,8 +59,12 @@ def header_index(rows: list[Row], options: ReadOptions) -> tuple[int, int] | Non
     return (max(scores)[0], -max(scores)[-1]) if scores else None
 
 
-def could_be_names(row: Row) -> bool:
-    return not any(len(cell) > LONGEST_NAME or SHORT_LABEL.fullmatch(cell) for cell in row)
+def could_be_names(row: Row, below: list[Row]) -> bool:
+    """Names are short, are not labels, and are not among their own column's values."""
+    recurs = any(
+        other != row and any(a and a == b for a, b in zip(row, other, strict=False)) for other in below
+    )
+    return not recurs and not any(len(cell) > LONGEST_NAME or SHORT_LABEL.fullmatch(cell) for cell in row)
 
 
 def usual_width(rows: list[Row]) -> int:
@@ -95,6 +99,17 @@ def check_quotes(head: Head, dialect: Dialect) -> None:
         )
 
 
+def unclosed_cell(head: Head, dialect: Dialect) -> str | None:
+    """The last cell, if the file ends inside its quotes. Spark would take the cut-off text for whole."""
+    if not dialect.escape:
+        return None
+    tail, separator = head.tail.decode(head.encoding, "replace"), re.escape(dialect.separator)
+    quote = re.escape(f'{dialect.escape}"')
+    opening = rf'[\n{separator}]"(?=(?:{quote})*+[^"\r\n{separator}])'
+    found = re.search(rf'{opening}((?:{quote}|[^"])*+)\Z', tail)
+    return found[1].replace(f'{dialect.escape}"', '"').rstrip("\r\n") if found else None
+
+
 def _escape(head: Head, separator: str, padded: bool) -> str | None:
     if separator == "\t" and not _quoted_tsv(head):
         return None
@@ -114,9 +129,14 @@ def _quoted_tsv(head: Head) -> bool:
     dialects = [Dialect("\t", escape, "\n", False) for escape in '"\\']
     if all(_faults(head, dialect) for dialect in dialects):
         return False
-    # Where each line is a record already, quoting must open and close within a field.
+    if len(set(map(len, lines))) > 1:  # Line breaks or tabs within quotes would explain that.
+        return True
+    # A writer quotes whole fields, and either all of them or those that hold a quote. A few other
+    # fields in quotes were typed so, and a later quote may then be left open.
     whole = re.compile(r'[^"]*|"(?:[^"]|"")*+"|"(?:[^"\\]|\\.)*+"')
-    return len(set(map(len, lines))) > 1 or all(whole.fullmatch(field) for field in fields)
+    needed_quotes = any('"' in field[1:-1] for field in fields)
+    always_quoted = all(any(field.startswith('"') for field in line) for line in lines[1:])
+    return (needed_quotes or always_quoted) and all(whole.fullmatch(field) for field in fields)
 
 
 def _reader(head: Head, dialect: Dialect, *, strict: bool) -> Any:
@@ -131,7 +151,7 @@ def _reader(head: Head, dialect: Dialect, *, strict: bool) -> Any:
     )
 
 
-def _rows(head: Head, dialect: Dialect) -> list[Row]:
+def split_rows(head: Head, dialect: Dialect) -> list[Row]:
     return [row for row in _reader(head, dialect, strict=False) if "".join(row).strip()]
 
 

@@ -1,108 +1,242 @@
-"""JSON lines, and the formats that become JSON lines.
+"""JSON lines, and the types of their columns.
 
-Values are read as strings and typed afterwards. So a record is malformed only if it is not JSON,
-whichever columns a query needs, and a rating of "5" is as good as 5.
+Values are read as strings and typed afterwards. So a record is malformed only if it is not JSON, and a
+rating of "5" is as good as 5. Spark's own inference would refuse keys that differ only in case.
 """
 
-from dataclasses import dataclass, field, replace
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from stackspark.errors import InputError
-from stackspark.reviews.expressions import FILE, MALFORMED, computed_once
-from stackspark.reviews.failures import shown
-from stackspark.reviews.formats import json_types
+from stackspark.reviews.columns import TEXT_NAMES
+from stackspark.reviews.expressions import FILE, MALFORMED, NESTED_TYPES
+from stackspark.reviews.failures import NotReviews, shown
+from stackspark.reviews.formats.layout import EXAMPLES, Layout, Purpose, Scan
 from stackspark.reviews.head import Head
-from stackspark.reviews.names import TEXT_NAMES, matching, unused_names
+from stackspark.reviews.names import unused_names
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.scan import Layout, Purpose, Scan
 
+MOST_KEYS = 2000  # Of a record.
+MOST_FIELDS = 100  # Of a nested object. One with more becomes a map.
+MOST_DEPTH = 20  # Anything deeper stays JSON text.
 PARSER_OPTIONS = {"allowUnquotedControlChars": "true", "maxStringLen": str(2**31 - 1)}
-FIELDS = "_stackspark_fields"
+DECODER = json.JSONDecoder(strict=False)
+BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
+# Text up to a place, outside any string, where one record ends and the next begins.
+UP_TO_NEXT_RECORD = r'\G((?:"(?:[^"\\]++|\\.)*+"|[^"}]++|\}(?!\s*\{))*+\})\s*(?=\{)'
+
+# A shape is None while only nulls were seen, a type's name, [shape of items], or {key: shape}.
+Shape = Any
+SCALARS = {"boolean": T.BooleanType(), "long": T.LongType(), "double": T.DoubleType()}
+SCALAR_PATTERNS = {
+    "boolean": r"^(true|false)\z",
+    "long": r"^-?(0|[1-9]\d{0,17})\z",
+    "double": r"^-?(0|[1-9]\d{0,17})(\.\d+)?([eE][+-]?\d+)?\z",
+}
 
 
 @dataclass(frozen=True)
 class JsonLines(Layout):
-    keys: tuple[str, ...] = field(compare=False)  # as in the file; `columns` has names that Spark tells apart
+    shape: dict[str, Shape]  # By the keys of the file. `columns` has names that Spark can tell apart.
+    is_complete: bool  # Whether `shape` comes from every record.
 
     @classmethod
     def of(cls, name: str, head: Head, records: list[dict[str, Any]]) -> "JsonLines":
-        shape = json_types.shape_of_records(records)
-        return cls(name, head.encoding, _columns(shape, head.path), tuple(shape))
+        shape, first = _shape_of_records(records), records[:EXAMPLES]
+        examples = {key: [str(row[key]) for row in first if row.get(key)] for key in shape}
+        return cls(name, head.encoding, _columns(shape, head.path), shape, head.complete, examples=examples)
 
     def combined(self, other: Layout) -> Layout | None:
         if not isinstance(other, JsonLines) or (other.format, other.encoding) != (self.format, self.encoding):
             return None
-        keys = tuple(dict.fromkeys(self.keys + other.keys))
-        return replace(self, keys=keys, columns=_columns(dict.fromkeys(keys), ""))
+        shape = _merged_fields(self.shape, other.shape)
+        return replace(self, columns=_columns(shape, "The input"), shape=shape, is_complete=False)
 
     def json_lines(self, scan: Scan) -> DataFrame:
         """One record a row, as `value`."""
-        line = F.col("value")
-        # Joining files with `cat` can put two records on a line, of which Spark would read the first.
-        as_array = F.concat(F.lit("["), F.replace(line, F.lit("}{"), F.lit("},{")), F.lit("]"))
-        joined = F.when(line.contains("}{"), F.from_json(as_array, "array<string>", PARSER_OPTIONS))
-        records = F.when(F.size(joined) > 1, joined).otherwise(F.array(line))
-        return scan.lines(self.encoding).select(F.explode(records).alias("value"), FILE)
+        return scan.lines(self.encoding)
 
     def read(self, scan: Scan) -> DataFrame:
-        lines, keys, columns = self.json_lines(scan), self.keys, self.columns
-        if scan.purpose is Purpose.SCORE:
-            shape = dict.fromkeys(keys) | json_types.shape_of_all(lines)
-            keys, columns = tuple(shape), _columns(shape, scan.patterns[0])
+        records, shape = scan.stage(self._parsed(self.json_lines(scan), scan.purpose)), self.shape
+        if scan.purpose is Purpose.SCORE and not self.is_complete:
+            shape = _merged_fields(shape, _shape_of_lines(records.select("unexpected").dropna()))
+        columns = _columns(shape, next(iter(scan.files)))
         # Training reads the text and label as they are. In a stream, later files may hold any type.
         untyped = {Purpose.SCORE: [], Purpose.TRAIN: scan.needed, Purpose.STREAM: list(columns)}[scan.purpose]
-        types = [T.StringType() if name in untyped else kind for name, kind in columns.items()]
-        fields = F.from_json("value", "map<string,string>", PARSER_OPTIONS)
         # Columns go by number until the end, so that no key is ever part of SQL text.
-        strings = lines.select("*", computed_once(fields).alias(FIELDS)).select(
-            *(F.try_element_at(FIELDS, F.lit(key)).alias(f"_{n}") for n, key in enumerate(keys)),
-            F.expr(f"if({FIELDS} is null, value, null) as {MALFORMED}"),
-            FILE,
+        strings = (F.try_element_at("fields", F.lit(key)).alias(f"_{n}") for n, key in enumerate(shape))
+        records = records.select(*strings, "fields", MALFORMED, FILE)
+        values = {
+            name: F.col(f"_{n}") if name in untyped else _typed(f"_{n}", kind)
+            for n, (name, kind) in enumerate(columns.items())
+        }
+        malformed = F.col(MALFORMED)
+        if scan.purpose is Purpose.STREAM:  # A later file may have its text under another key.
+            new = F.map_filter("fields", lambda key, _: ~key.isin(*shape))
+            names = set.union(*TEXT_NAMES)
+            texts = F.map_filter(
+                new, lambda key, _: F.regexp_replace(F.lower(key), r"[\W_]", "").isin(*names)
+            )
+            text = F.coalesce(values[scan.needed[0]], F.when(F.size(texts) == 1, F.map_values(texts)[0]))
+            malformed = F.coalesce(malformed, F.when(text.isNull() & (F.size(new) > 0), F.to_json("fields")))
+            values[scan.needed[0]] = text
+        return records.select(*values.values(), malformed, FILE).toDF(*columns, MALFORMED, FILE)
+
+    def _parsed(self, lines: DataFrame, purpose: Purpose) -> DataFrame:
+        """Each record as a map, `fields`. `unexpected` has its line if the shape does not describe it."""
+
+        def parse(line: str) -> Column:
+            # Without the brackets, Spark would ignore whatever follows the first record on a line.
+            in_brackets = F.expr(f"concat('[', {line}, ']')")
+            return F.from_json(in_brackets, "array<map<string,string>>", PARSER_OPTIONS)
+
+        separated = f"regexp_replace(trim(trailing ', ' from value), r'{UP_TO_NEXT_RECORD}', '$1,')"
+        records = lines.select(
+            "*", F.explode_outer(F.coalesce(parse("value"), parse(separated))).alias("fields")
         )
-        typed = strings.select(*(_typed(f"_{n}", kind) for n, kind in enumerate(types)), MALFORMED, FILE)
-        return typed.toDF(*columns, MALFORMED, FILE)
+        unexpected = F.lit(False)
+        if purpose is Purpose.SCORE and not self.is_complete:
+            unexpected = F.exists(F.map_keys("fields"), lambda key: ~key.isin(*self.shape))
+            for key in (key for key, shape in self.shape.items() if shape != "string"):
+                unexpected |= _differs(F.try_element_at("fields", F.lit(key)), self.shape[key])
+        malformed = F.expr(f"if(fields is null, value, null) as {MALFORMED}")
+        return records.select(
+            "fields", F.when(unexpected, F.col("value")).alias("unexpected"), malformed, FILE
+        )
 
 
 def json_lines(head: Head, options: ReadOptions) -> Layout | None:
-    records = [json_types.parse_object(line) for line in head.lines]
-    whole = [record for record in records if record]
+    by_line = [objects_in(line) for line in head.lines]
+    records = [record for line in by_line for record in line]
     # A document may also have an object on each line, but it opens with a bracket or an unclosed brace.
     opening = head.lines[0].strip()
     in_document = opening.startswith("[") or opening.endswith(("[", "{"))
-    mostly_objects = 2 * len(whole) >= len(records) and not in_document
-    if not whole or not (options.format or records[0] or mostly_objects):
+    mostly_objects = 2 * len(records) >= len(by_line) and not in_document
+    if not records or not (options.format or by_line[0] or mostly_objects):
         return None
-    if len(head.lines) == 1 and wrapped_records(whole[0]) and not options.format:
-        return None
-    return JsonLines.of("jsonl", head, whole)
+    return JsonLines.of("jsonl", head, records)
 
 
-def wrapped_records(document: dict[str, Any]) -> list[dict[str, Any]] | None:
-    """The records of a document such as `{"reviews": [...]}`."""
-    strings = [key for key, value in document.items() if isinstance(value, str)]
-    lists = [
-        value
-        for value in document.values()
-        if isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
-    ]
-    return lists[0] if len(lists) == 1 and not matching(strings, None, TEXT_NAMES) else None
+def objects_in(line: str) -> list[dict[str, Any]]:
+    """The JSON objects on a line, or none if anything else is on it."""
+    with suppress(ValueError, RecursionError):
+        values = list(values_in(line)) if line.lstrip().startswith("{") else []
+        return values if all(isinstance(value, dict) for value in values) else []
+    return []
 
 
-def _columns(shape: dict[str, json_types.Shape], path: str) -> dict[str, T.DataType]:
-    if len(shape) > json_types.MOST_KEYS:
-        raise InputError(
-            f"{shown(path)} has more than {json_types.MOST_KEYS:,} different keys. "
+def values_in(text: str) -> Iterator[Any]:
+    """The items of an array, or the values that follow one another."""
+    position = 0
+    while (position := BETWEEN_RECORDS.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        value, position = DECODER.raw_decode(text, position)
+        yield value
+
+
+def _columns(shape: dict[str, Shape], path: str) -> dict[str, T.DataType]:
+    if len(shape) > MOST_KEYS:
+        raise NotReviews(
+            f"{shown(path)} has more than {MOST_KEYS:,} different keys. "
             "Save it with one review an object, and the same keys in each."
         )
     names = unused_names(key or "unnamed" for key in shape)
-    return dict(zip(names, map(json_types.spark_type, shape.values()), strict=True))
+    return dict(zip(names, map(_spark_type, shape.values()), strict=True))
 
 
 def _typed(name: str, kind: T.DataType) -> Column:
-    if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
+    if isinstance(kind, NESTED_TYPES):
         return F.from_json(name, kind, PARSER_OPTIONS)
     return F.expr(f"try_cast({name} as {kind.simpleString()})")
+
+
+def _differs(value: Column, shape: Shape) -> Column:
+    """Whether typing a value by this shape could lose something."""
+    if isinstance(kind := _spark_type(shape), NESTED_TYPES):
+        return ~F.to_json(F.from_json(value, kind, PARSER_OPTIONS)).eqNullSafe(value)
+    return value.isNotNull() if shape is None else ~value.rlike(SCALAR_PATTERNS[shape])
+
+
+def _shape_of_lines(lines: DataFrame) -> dict[str, Shape]:
+    """Python looks only at these few lines, and the driver gets one shape a partition."""
+
+    def survey(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        records = (
+            record for batch in batches for line in batch[0].to_pylist() for record in objects_in(line)
+        )
+        yield pa.record_batch({"shape": [json.dumps(_shape_of_records(records))]})
+
+    shapes = lines.mapInArrow(survey, "shape string").collect() if lines.count() else []
+    return reduce(_merged_fields, (json.loads(shape) for (shape,) in shapes), {})
+
+
+def _shape_of_records(records: Iterable[dict[str, Any]]) -> dict[str, Shape]:
+    shape: dict[str, Shape] = {}
+    for record in records:
+        for key, value in record.items():
+            known = shape.get(key)
+            if known != "string":
+                shape[key] = _merged(known, _shape(value, depth=1))
+        if len(shape) > MOST_KEYS:
+            break
+    return shape
+
+
+def _spark_type(shape: Shape) -> T.DataType:
+    if isinstance(shape, list):
+        return T.ArrayType(_spark_type(shape[0]))
+    if isinstance(shape, dict) and shape:
+        return T.StructType([T.StructField(key, _spark_type(each)) for key, each in shape.items()])
+    if shape in ("map", {}):  # Parquet cannot hold a struct without fields
+        return T.MapType(T.StringType(), T.StringType())
+    return SCALARS.get(shape, T.StringType())
+
+
+def _shape(value: Any, depth: int) -> Shape:
+    if value is None:
+        return None
+    if isinstance(value, bool):
+        return "boolean"
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return "long"
+    if isinstance(value, float):
+        return "double"
+    if isinstance(value, list) and depth < MOST_DEPTH:
+        items = None
+        for item in value:
+            items = _merged(items, _shape(item, depth + 1))
+        return [items]
+    if isinstance(value, dict) and depth < MOST_DEPTH:
+        return _struct_or_map({key: _shape(each, depth + 1) for key, each in value.items()})
+    return "string"
+
+
+def _merged(one: Shape, other: Shape) -> Shape:
+    if one is None or one == other:
+        return other
+    if other is None:
+        return one
+    if isinstance(one, list) and isinstance(other, list):
+        return [_merged(one[0], other[0])]
+    if isinstance(one, dict) and isinstance(other, dict):
+        return _struct_or_map(_merged_fields(one, other))
+    if all(isinstance(each, dict) or each == "map" for each in (one, other)):
+        return "map"
+    return "double" if (one, other) in [("long", "double"), ("double", "long")] else "string"
+
+
+def _merged_fields(one: dict[str, Shape], other: dict[str, Shape]) -> dict[str, Shape]:
+    return one | {key: _merged(one.get(key), shape) for key, shape in other.items()}
+
+
+def _struct_or_map(fields: dict[str, Shape]) -> Shape:
+    distinct = len({key.lower() for key in fields}) == len(fields)
+    return fields if distinct and len(fields) <= MOST_FIELDS else "map"

@@ -1,23 +1,24 @@
 """Formats that a pattern takes apart: fastText lines, SNAP blocks, bare lines and the aclImdb tree."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from stackspark.reviews.expressions import FILE, MALFORMED, no_string
-from stackspark.reviews.files import suffix
+from stackspark.reviews.expressions import FILE, MALFORMED, NO_STRING, without_rating
+from stackspark.reviews.files import class_in_name, suffix
+from stackspark.reviews.formats.layout import EXAMPLES, Layout, Scan
 from stackspark.reviews.head import Head
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.scan import Layout, Scan
-from stackspark.reviews.titles import without_rating
 
 SNAP_KEY = r"\w+/\w+:"
-TREE_FILE = re.compile(r"/(pos|neg|unsup|positive|negative|neutral)/[^/]+\.txt$")
+TREE_FILE = re.compile(r"(?i)/(pos|neg|unsup|positive|negative|neutral)/[^/]+\.txt$")
 UNLABELLED_FOLDER = "unsup"
-TREE_FILES_A_TASK = 2000
+FILES_A_TASK = 2000
+IN_QUOTES = r'"(?:[^"]++|"")*+"'
 
 
 @dataclass(frozen=True)
@@ -40,39 +41,48 @@ class Patterned(Layout):
 
 @dataclass(frozen=True)
 class FastText(Patterned):
-    @property
-    def has_names(self) -> bool:
-        return False
-
     def text(self, spark: SparkSession, name: str) -> Column:
-        return without_rating(super().text(spark, name))
+        text = super().text(spark, name)
+        return without_rating(F.replace(text, F.lit('""'), F.lit('"')) if self.separator else text)
 
 
 @dataclass(frozen=True)
-class Tree(Layout):
+class ClassFolders(Layout):
     """One review a file, in a folder named after its label."""
 
-    file_count: int
-
     def read(self, scan: Scan) -> DataFrame:
-        files = scan.lines(self.encoding, whole=True, pathGlobFilter="*.txt").select(
-            F.regexp_extract(FILE, r"([^/]+/[^/]+/[^/]+)$", 1).alias("file"),
-            F.col("value").alias("text"),
-            F.nullif(F.regexp_extract(FILE, TREE_FILE.pattern, 1), F.lit(UNLABELLED_FOLDER)).alias("label"),
-            no_string().alias(MALFORMED),
+        label = f"regexp_extract({FILE}, r'{TREE_FILE.pattern}')"
+        files = scan.lines(self.encoding, whole=True).selectExpr(
+            f"regexp_extract({FILE}, '([^/]+/[^/]+/[^/]+)$') as file",
+            "value as text",
+            f"nullif({label}, '{UNLABELLED_FOLDER}') as label",
+            f"{NO_STRING} as {MALFORMED}",
             FILE,
         )
         # Spark would start a task for every 32 files, and open each file again in every pass.
-        tasks = self.file_count // TREE_FILES_A_TASK
-        return scan.stage(files.coalesce(tasks)) if tasks > 1 else files
+        tasks = len(scan.files) // FILES_A_TASK
+        scan.is_costly = tasks > 1
+        return files.coalesce(tasks) if tasks > 1 else files
 
 
 def fasttext(head: Head, options: ReadOptions) -> Layout | None:
-    if not (options.format or head.lines[0].startswith("__label__")):
+    """The label comes first or last. Text in quotes may span lines, so then labels separate the records."""
+    first, separator = head.lines[0].strip(), None
+    label, text = r"^\s*__label__([^\s,]+)", r"(?s)^\s*(?:__label__[^\s,]+[\s,]*)?+(.*)"
+    well_formed = r"^(?!\s*__label__\S+\s+__label__)"
+    if re.search(r"\s__label__\S+$", first) and not first.startswith("__label__"):
+        label, text = r"__label__(\S+)\s*$", r"(?s)^(.*?)\s*(?:__label__\S+\s*)?$"
+        well_formed = r"^(?!.*__label__.*__label__)"
+    elif not (options.format or first.startswith("__label__")):
         return None
-    patterns = {"label": r"^\s*__label__(\S+)", "text": r"(?s)^\s*(?:__label__\S+\s*)?+(.*)"}
-    at_most_one_label = r"^(?!\s*__label__\S+\s+__label__)"
-    return FastText("fasttext", head.encoding, _strings(patterns), at_most_one_label, (*patterns.values(),))
+    elif re.search(r'^__label__[^\s,]+[\t ,]+"(?:[^"\n]|"")*+\n(?!__label__|\Z)', head.text, re.M):
+        separator, start = "\n__label__", r"^(?:\s*__label__)?+([^\s,]+)"
+        label, text = start, r'(?s)^[^\s,]+[\t ,]+"?(.*?)"?\s*\z'
+        well_formed = rf'{start}[\t ,]+(?:{IN_QUOTES}|[^"\n][^\n]*)?\s*\z'
+    columns = _strings(("label", "text"))
+    return FastText(
+        "fasttext", head.encoding, columns, well_formed, (label, text), separator, has_names=False
+    )
 
 
 def snap(head: Head, options: ReadOptions) -> Layout | None:
@@ -86,15 +96,15 @@ def snap(head: Head, options: ReadOptions) -> Layout | None:
 
 
 def bare_lines(head: Head, options: ReadOptions) -> Layout | None:
-    if not (options.format or suffix(head.path) in ("txt", "text", "")):
+    if not (options.format or suffix(head.path) in ("txt", "text", "") or class_in_name(head.path)):
         return None
-    return Patterned("lines", head.encoding, {"text": StringType()}, "", ("(?s)(.*)",))
+    examples = {"text": head.lines[:EXAMPLES]}
+    return Patterned("lines", head.encoding, _strings(["text"]), "", ("(?s)(.*)",), examples=examples)
 
 
-def tree(file_count: int, options: ReadOptions) -> Layout:
-    columns = dict.fromkeys(("file", "text", "label"), StringType())
-    return Tree("aclimdb", options.encoding or "utf-8", columns, file_count)
+def class_folders(options: ReadOptions) -> Layout:
+    return ClassFolders("aclimdb", options.encoding or "utf-8", _strings(("file", "text", "label")))
 
 
-def _strings(patterns: dict[str, str]) -> dict[str, StringType]:
-    return dict.fromkeys(patterns, StringType())
+def _strings(names: Iterable[str]) -> dict[str, StringType]:
+    return dict.fromkeys(names, StringType())

@@ -3,22 +3,23 @@
 from collections.abc import Callable
 
 from stackspark.errors import InputError, SettingsError
-from stackspark.reviews.failures import shown
-from stackspark.reviews.formats import headers, json_like, json_lines, plain_text
+from stackspark.reviews.failures import NotReviews, shown
+from stackspark.reviews.formats import delimited, json_documents, json_lines, plain_text
+from stackspark.reviews.formats.layout import Layout
 from stackspark.reviews.head import Head
 from stackspark.reviews.options import ReadOptions
-from stackspark.reviews.scan import Layout
 
-# Each has the names that --format knows it by, and gives a file's layout, or None if the file is not its own.
+# Each has the names that `format` knows it by, and gives a file's layout, or None if the file is not its own.
 TEXT_FORMATS: list[tuple[tuple[str, ...], Callable[[Head, ReadOptions], Layout | None]]] = [
-    (("python",), json_like.python_literals),
+    (("python",), json_documents.python_literals),
+    (("json",), json_documents.wrapped_document),
     (("jsonl",), json_lines.json_lines),
-    (("json",), json_like.json_document),
+    (("json",), json_documents.json_document),
     (("fasttext",), plain_text.fasttext),
     (("snap",), plain_text.snap),
-    (("csv", "tsv"), headers.with_header),
-    (("csv", "tsv", "zhang", "uci"), headers.without_header),
-    (("csv", "tsv"), headers.with_any_header),
+    (("csv", "tsv"), delimited.with_header),
+    (("csv", "tsv", "zhang", "uci"), delimited.without_header),
+    (("csv", "tsv"), delimited.with_any_header),
     (("lines",), plain_text.bare_lines),
 ]
 # These are known by their paths, not by their text.
@@ -28,7 +29,7 @@ FORMAT_NAMES = sorted({*OTHER_FORMATS, *(name for names, _ in TEXT_FORMATS for n
 
 def check_format(name: str | None) -> None:
     if name is not None and name not in FORMAT_NAMES:
-        raise SettingsError(f"--format {name} is unknown. Choose from {', '.join(FORMAT_NAMES)}.")
+        raise SettingsError(f"`format={name!r}` is unknown. Choose from {', '.join(FORMAT_NAMES)}.")
 
 
 def recognise(head: Head, options: ReadOptions) -> Layout:
@@ -38,7 +39,7 @@ def recognise(head: Head, options: ReadOptions) -> Layout:
         if options.format in (None, *names) and (layout := layout_of(head, options)):
             return layout
     problem = f"is not {options.format}" if options.format else "is in no known format"
-    raise InputError(
+    raise NotReviews(
         f"{shown(head.path)} {problem}: it starts with {head.lines[0][:40]!r}. "
-        f"Name its format with --format: {', '.join(FORMAT_NAMES)}."
+        f"Name its format with `format`: {', '.join(FORMAT_NAMES)}."
     )
