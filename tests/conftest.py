@@ -3,6 +3,8 @@ import os
 import sys
 from pathlib import Path
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # before NumPy loads: spinning threads slow small fits tenfold
+
 import pytest
 from hypothesis import settings
 

@@ -47,7 +47,7 @@ class Dataset:
     size: int  # of the payload, in bytes
     key_size: int  # in bytes, on average
     digest: str  # changes whenever a row does
-    partitions: int  # those that hold rows
+    partitions: int  # from the first that holds rows to the last
     slots: int
     has_own_groups: bool
 
@@ -144,8 +144,8 @@ def read_rows(frame: DataFrame, payload: Payload, roles: Roles, seed: int) -> It
             left_out,
             size,
             key_size=math.ceil(max(row.key_size or 0 for row in classes)),
-            digest=repr([(row.label, row.rows, str(row.digest)) for row in classes]),
-            partitions=len({partition for row in classes for partition in row.partitions}),
+            digest=repr([(row.label, row.rows, row.digest) for row in classes]),
+            partitions=max(row.last for row in classes) - min(row.first for row in classes) + 1,
             slots=attainable_slots(frame.sparkSession, max(size // _BYTES_PER_SLOT, _SLOTS_ALWAYS_WANTED)),
             has_own_groups=roles.group is not None,
         )
@@ -155,10 +155,11 @@ def _totals_by_label(frame: DataFrame, identity: Column) -> list[Row]:
     totals = {
         "rows": F.count("*"),
         "size": F.sum("size"),
-        "key_size": F.avg(F.octet_length(F.col("key").cast("string"))),
+        "key_size": F.avg(F.octet_length("key") if ("key", "string") in frame.dtypes else F.lit(8)),
         "dated": F.count("time" if "time" in frame.columns else "*"),
-        "digest": F.sum(identity.cast("decimal(38,0)")),
-        "partitions": F.collect_set("partition"),
+        "digest": F.sum(F.shiftright(identity, 32)),
+        "first": F.min("partition"),
+        "last": F.max("partition"),
     }
     grouped = frame.withColumn("partition", F.spark_partition_id()).groupBy("label")
     return (
