@@ -1,4 +1,4 @@
-"""`stackspark paper`."""
+"""`stackspark paper`: repeat the paper's experiment on the user's reviews."""
 
 import re
 from contextlib import ExitStack
@@ -11,9 +11,9 @@ from pyspark.sql import SparkSession
 from stackspark.cli.output import console
 from stackspark.cli.session import Needs, spark_session
 from stackspark.errors import SettingsError
-from stackspark.evaluation.paper import report, store
+from stackspark.evaluation.paper import grid, report
+from stackspark.evaluation.paper.experiment import Experiment, Preset
 from stackspark.evaluation.paper.grid import DataSet, Run, check_size, run_grid
-from stackspark.evaluation.paper.run import Experiment, Preset
 from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.names import unused_names
@@ -24,11 +24,13 @@ from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.training.vocabulary import make_tokeniser
 
 _USED_SETTINGS = ("seed", "text.", "learners.", "meta.learners.", "meta.features", "meta.holdout")
-_NAME_OF_A_PART = re.compile(r"train|test|data|reviews?|part-.*|.*[*?\[{].*|", re.IGNORECASE)
+_GENERIC_NAME = re.compile(r"train|test|data|reviews?|part-.*|.*[*?\[{].*|", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The command's options, checked before Spark starts."""
+
     sizes: list[int]
     seeds: range
     settings: Settings
@@ -60,32 +62,32 @@ def run(
 ) -> None:
     with spark_session(Needs(workers="training")) as spark, ExitStack() as dumps:
         folder = open_folder(spark, output)
-        stored = store.earlier_runs(folder, overwrite, resume)
+        stored = grid.earlier_runs(folder, overwrite, resume)
         data_sets, experiment = _read(spark, dumps, inputs, options, plan.sizes), plan.experiment()
         keys = {
-            (it := Run(data.name, size, seed)): store.run_key(data, it, experiment)
+            (sample := Run(data.name, size, seed)): grid.run_key(data, sample, experiment)
             for data in data_sets
             for size in plan.sizes
             for seed in plan.seeds
         }
-        missing = [it for it, key in keys.items() if key not in stored]
+        missing = [sample for sample, key in keys.items() if key not in stored]
         log.info("Running %d of %d samples ...", len(missing), len(keys))
-        stored |= {keys[it]: found for it, found in run_grid(data_sets, missing, experiment).items()}
-        store.save_runs(folder, stored)
+        stored |= {keys[sample]: found for sample, found in run_grid(data_sets, missing, experiment).items()}
+        grid.save_runs(folder, stored)
         labels = {data.name: list(data.counts) for data in data_sets}
-        written = report.write({it: stored[key] for it, key in keys.items()}, labels, plan.settings)
-        store.save_report(folder, written.page, written.tables)
+        written = report.write({sample: stored[key] for sample, key in keys.items()}, labels, plan.settings)
+        grid.save_report(folder, written.page, written.tables)
     for conclusion in written.conclusions:
         console().print(conclusion)
-    log.info("Wrote %s/%s", output.rstrip("/"), store.PAGE)
+    log.info("Wrote %s/%s", output.rstrip("/"), grid.PAGE)
 
 
 def data_set_names(inputs: list[str]) -> list[str]:
-    """imdb/train.parquet is "imdb", and yelp.json.gz is "yelp"."""
+    """Name each input after its file or folder: imdb/train.parquet is "imdb", and yelp.json.gz is "yelp"."""
 
     def name(path: str) -> str:
         stems = (part.partition(".")[0] for part in reversed(PurePosixPath(path).parts[-2:]))
-        return next((stem for stem in stems if not _NAME_OF_A_PART.fullmatch(stem)), path)
+        return next((stem for stem in stems if not _GENERIC_NAME.fullmatch(stem)), path)
 
     return unused_names(map(name, inputs))
 

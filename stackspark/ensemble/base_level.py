@@ -62,7 +62,7 @@ class FeaturePipeline:
         if (rank := self.evidence_rank) is None:
             return columns
         if sums:
-            evidence, known = sums.squared_lengths, sums.known_counts
+            evidence, known = sums.known_squares, sums.known_counts
         else:
             evidence = _USUAL_SQUARED_WEIGHT * np.diff(counts.offsets)
             known = np.diff(np.append(0, counts.values.cumsum(dtype=np.float64))[counts.offsets])

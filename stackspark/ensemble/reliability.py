@@ -18,11 +18,13 @@ from stackspark.stored import stored
 _STRENGTH = 5.0
 _SHARE_OF_USUAL = 0.6  # German has a quarter of the known n-grams that is usual in English.
 _STEEPNESS = 3
+_SHIFT_RANGE = (1.0, 5.0)  # So a long review is strong however small its shift, and a dull word never is.
+_EVIDENCE_OF_A_WORD = 2.0  # "Great" has a little more, and a full stop a tenth of it.
 
 # The factors that fitting may apply to a threshold, and the number of steps that each one counts as.
 _STEPS_BY_FACTOR = {1.0: 0, 1.4: 1, 0.7: 1, 0.5: 2, 0.25: 3, 0.1: 4, 0.0: 5}
 # A step must save this much of the summed log loss, and this share of it.
-_LEAST_SAVING, _LEAST_RELATIVE_SAVING = 2.0, 0.002
+_LEAST_SAVING, _LEAST_RELATIVE_SAVING = 2.0, 0.0005
 
 
 @stored("shrinkage")
@@ -44,7 +46,8 @@ class Shrinkage:
     def reliability(self, shift: Scores, features: NamedScores) -> NDArray[np.float64]:
         """Rows x 1, from 0 to 1. `shift` is how far the text moved each class's log probability."""
         # The length undoes the learners' scaling, so that one telling word counts for more than a dull one.
-        strength = np.sqrt(features[EVIDENCE]) * np.ptp(shift, axis=1, keepdims=True).clip(min=1)
+        strength = np.sqrt(features[EVIDENCE]) * np.ptp(shift, axis=1, keepdims=True).clip(*_SHIFT_RANGE)
+        strength *= np.minimum(features[EVIDENCE] / _EVIDENCE_OF_A_WORD, 1)
         reliability = _ramp(strength, self.least_strength)
         if KNOWN_SHARE in features:
             reliability *= _ramp(features[KNOWN_SHARE], self.least_known_share)

@@ -26,6 +26,7 @@ from stackspark.settings.learners import LearnerSettings, LogisticSettings
 PARTS = 3
 ALL_FOLDS = tuple(range(PARTS))
 
+_RARE_CLASS_ROWS = 15  # Chance could leave a fold without a class that has fewer rows.
 _MOST_UNBLENDED_CLASSES = 5  # With more, candidates other than logistic regression read a blend.
 _MOST_UNSHARED_CLASSES = 10  # With more, logistic regression always shares its weights between classes.
 # The rows x classes that are enough to fit shared weights: as a candidate, and as the input of another.
@@ -44,9 +45,10 @@ class MetaRows:
 
     @cached_property
     def parts(self) -> NDArray[np.int64]:
-        """Each row's fold. Groups are dealt class by class, so that a rare class is spread over the folds."""
+        """Each row's fold. A rare class's groups are dealt in a run, so that every fold gets its share."""
         _, first_rows, group_of_row = np.unique(self.groups, return_index=True, return_inverse=True)
-        turns = np.argsort(np.argsort(self.y[first_rows], kind="stable"))
+        rare_class = np.where(np.bincount(self.y)[self.y] < _RARE_CLASS_ROWS, self.y, -1)
+        turns = np.argsort(np.argsort(rare_class[first_rows], kind="stable"))
         return turns[group_of_row] % PARTS
 
     @property
@@ -121,11 +123,14 @@ class CrossValidation:
 
 
 def _should_share(rows: MetaRows, settings: LearnerSettings, columns: int) -> bool:
-    """Whether weights of its own for every class and column would be too slow to fit, or overfit."""
+    """Whether weights of its own for every class and column would be too slow to fit, or overfit.
+
+    On star ratings, such weights begin to pay when the rarest class has about two rows for each column.
+    """
     if not isinstance(settings, LogisticSettings):
         return rows.classes > _MOST_UNBLENDED_CLASSES
     fewest_rows = np.bincount(rows.y, minlength=rows.classes).min()
-    return rows.classes > _MOST_UNSHARED_CLASSES or (rows.classes > 2 and fewest_rows < columns)
+    return rows.classes > _MOST_UNSHARED_CLASSES or (rows.classes > 2 and fewest_rows < 2 * columns)
 
 
 def _fit_scaler(matrix: NDArray, shared_features: int, classes: int) -> Standardised:

@@ -14,22 +14,29 @@ _BLOCK = 4  # the number of columns that are added up in one pass
 
 
 class TermSums(NamedTuple):
-    """What one pass over a batch's terms finds. A term is known if its weight is above zero."""
+    """What one pass over a batch's terms finds.
+
+    A term is known if it has a weight and, where terms are hashed, its column holds more than collisions.
+    """
 
     scores: dict[str, Scores]  # by learner
-    squared_lengths: NDArray[np.float64]  # of each row's weighted terms, before it is scaled to 1
+    known_squares: NDArray[np.float64]  # each row's sum of the squared weights of its known terms
     known_counts: NDArray[np.float64]  # how many times known terms occur in each row
 
 
 class TermTable:
-    """A table with a row for each term: its squared weight, then what it adds to each learner's margins."""
+    """A table with a row for each term: its squared weight, then what it adds to each learner's margins.
+
+    The squared weight is negated for a term that is not recognised, which saves a second look-up.
+    """
 
     def __init__(self, transform: Weighted, learners: dict[str, Linear]) -> None:
         self._learners, self._spans, start = learners, {}, 1
         for name, learner in learners.items():
             self._spans[name] = slice(start, start := start + len(learner.intercepts))
         table = np.zeros((1 + len(transform.weights), start + -start % _BLOCK), np.float32)
-        table[1:, 0] = transform.weights**2
+        signs = 1 if transform.recognised is None else np.where(transform.recognised, 1, -1)
+        table[1:, 0] = signs * transform.weights**2
         for name, learner in learners.items():
             table[1:, self._spans[name]] = learner.weights * transform.weights[:, None]
         self._terms = table[1:]
@@ -45,28 +52,30 @@ class TermTable:
         return self.sums(counts).scores
 
     def sums(self, counts: SparseRows) -> TermSums:
-        sums, known_counts = _sum_terms(counts, self._terms)
+        sums, known = _sum_terms(counts, self._terms)
         margins = sums / np.sqrt(sums[:, :1] + LEAST_SQUARED_LENGTH)
         scores = {
             name: per_class(margins[:, self._spans[name]] + learner.intercepts)
             for name, learner in self._learners.items()
         }
-        return TermSums(scores, sums[:, 0], known_counts)
+        return TermSums(scores, *known)
 
 
 @kernel
 def _sum_terms(counts: SparseRows, table: NDArray[np.float32]) -> tuple[NDArray, NDArray]:
     rows = len(counts.offsets) - 1
-    sums, known_counts = np.empty((rows, table.shape[1])), np.empty(rows)
+    sums, known = np.empty((rows, table.shape[1])), np.empty((2, rows))
     for row in range(rows):
         columns, values = row_of(counts, row)
         for start in range(0, table.shape[1], _BLOCK):
-            a = b = c = d = known = 0.0  # Local variables stay in registers, unlike the cells of an array.
+            a = b = c = d = squares = count = 0.0  # These stay in registers, unlike the cells of an array.
             for at in range(len(columns)):
                 term = table[columns[at], start:]
                 a, b, c, d = a + term[0], b + term[1], c + term[2], d + term[3]
-                known += values[at] * (term[0] > 0)
+                squares += max(term[0], np.float32(0))
+                count += values[at] * (term[0] > 0)
             sums[row, start : start + _BLOCK] = a, b, c, d
             if start == 0:
-                known_counts[row] = known
-    return sums, known_counts
+                known[0, row], known[1, row] = squares, count
+                sums[row, 0] = 2 * squares - a  # the sum without the signs
+    return sums, known

@@ -269,14 +269,3 @@ def load(path: str | os.PathLike[str], *, trust_pickle: bool = False) -> Predict
     if content["fitted"].cascade:
         require_extra()
     return content["fitted"]
-
-
-def check_trust(stack: Stack, path: object, trust_pickle: bool) -> None:
-    if stack.pickles and not (trust_pickle or os.environ.get("STACKSPARK_TRUST_PICKLE") == "1"):
-        versions = {
-            f"{name} {version}" for pickled in stack.pickles for name, version in pickled.versions.items()
-        }
-        raise ModelError(
-            f"the model at {path} holds a pickled learner ({', '.join(sorted(versions))}), which can run any "
-            "code; if you trust it, use --trust-pickle, trust_pickle=True or STACKSPARK_TRUST_PICKLE=1"
-        )

@@ -39,6 +39,12 @@ def test_the_transformer_mends_what_the_stack_cannot_know(deep_model):
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
 
 
+def test_text_that_neither_level_has_seen_the_like_of_stays_in_doubt(deep_model):
+    assert deep_model.fitted.predict_proba(["qwzx plmk.", "Das Gerät ist Schrott."]) == pytest.approx(
+        0.5, abs=0.1
+    )
+
+
 def test_only_routed_reviews_change(deep_model):
     predictor = deep_model.fitted
     plain = stackspark.Predictor(predictor.vectoriser, predictor.stack).predict_proba(NEW.text)
@@ -76,7 +82,7 @@ def test_score_says_which_rows_were_routed(folder, tmp_path):
     assert scored.routed.tolist() == predictor.routed(scored.text).tolist()
     assert len(list(tmp_path.glob("part-*"))) == 2  # one small file still keeps both cores busy
     explained = predictor.explain(scored.text)
-    assert [(it.prediction, it.routed) for it in explained] == list(
+    assert [(why.prediction, why.routed) for why in explained] == list(
         zip(scored.prediction, scored.routed, strict=True)
     )
 
@@ -135,7 +141,7 @@ def test_what_cannot_have_a_transformer_says_so(deep_model, spark):
 def test_an_unreachable_model_gives_one_line(folder, tmp_path):
     arguments = ["train", folder / "new.parquet", "--preset", "deep", "--model", tmp_path / "model"]
     with offline_environment() as environment:
-        environment = {name: it for name, it in environment.items() if not name.startswith("PYSPARK_")}
+        environment = {name: value for name, value in environment.items() if not name.startswith("PYSPARK_")}
         done = subprocess.run(
             ["stackspark", *arguments],
             env=environment | {"HF_HOME": str(tmp_path)},

@@ -11,15 +11,15 @@ pytestmark = pytest.mark.slow
 JOB = """
 import sys, numpy as np
 from pyspark.sql import SparkSession
-from stackspark.spark.runtime.tasks import in_tasks
+from stackspark.spark.runtime.tasks import run_in_tasks
 from stackspark.spark.runtime.shipping import ship
 from stackspark.transformer.packed import Transformer
 
-settings = {f"spark.{it}.resource.gpu.amount": 1 for it in ("worker", "executor", "task")}
+settings = {f"spark.{role}.resource.gpu.amount": 1 for role in ("worker", "executor", "task")}
 settings |= {"spark.worker.resource.gpu.discoveryScript": sys.argv[1], "spark.ui.enabled": "false"}
 spark = SparkSession.builder.master("local-cluster[1,1,1024]").config(map=settings).getOrCreate()
 shipped = ship(spark, Transformer("", "", "0", np.frombuffer(b"weights", np.uint8), 32, "", False))
-print(*in_tasks(spark, 1, [0], lambda *_: [shipped.device(), shipped.open_archive().read().decode()]))
+print(*run_in_tasks(spark, 1, [0], lambda *_: [shipped.device(), shipped.open_archive().read().decode()]))
 spark.stop()
 """
 
@@ -28,7 +28,7 @@ def test_a_task_uses_the_gpu_that_spark_assigns(tmp_path):
     script = tmp_path / "gpus.sh"
     script.write_text("""#!/bin/sh\necho '{"name": "gpu", "addresses": ["3"]}'\n""")
     script.chmod(0o755)
-    environment = {name: it for name, it in os.environ.items() if not name.startswith("PYSPARK_")}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK_")}
     environment |= {
         "PYSPARK_PYTHON": sys.executable,
         "SPARK_LOCAL_IP": "127.0.0.1",

@@ -38,7 +38,7 @@ def test_states_are_those_of_the_plain_library(encoder):
     import transformers
 
     tokeniser, network = (
-        it.from_pretrained(SMALL_ENCODER) for it in (transformers.AutoTokenizer, transformers.AutoModel)
+        kind.from_pretrained(SMALL_ENCODER) for kind in (transformers.AutoTokenizer, transformers.AutoModel)
     )
     states = network(**tokeniser(TEXTS[0], return_tensors="pt"))[0][0].detach().numpy()
     expected = np.concatenate([states.mean(axis=0), states[0]])
@@ -67,7 +67,7 @@ def test_a_masked_language_model_is_asked_for_the_verdict():
     from stackspark.transformer.reader import Excerpts
 
     tokeniser, config = (
-        it.from_pretrained(MASKED) for it in (transformers.AutoTokenizer, transformers.AutoConfig)
+        kind.from_pretrained(MASKED) for kind in (transformers.AutoTokenizer, transformers.AutoConfig)
     )
     excerpts = Excerpts(tokeniser, config, 32, "It was {mask}.")
     tokens, focus = excerpts.of("First [MASK] " + "and so on " * 10_000 + "<b>last</b>")

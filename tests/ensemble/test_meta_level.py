@@ -110,7 +110,8 @@ def test_a_learner_that_always_gives_the_common_answer_does_not_replace_the_stac
 
 def many_class_rows(rows, classes, seed):
     """Three learners that each know a little, and ten that know nothing."""
-    random, y = np.random.default_rng(seed), np.arange(rows) % classes
+    random = np.random.default_rng(seed)
+    y = random.permutation(rows) % classes
     signals = [2.0] * 3 + [0.0] * 10
     scores = [signal * np.eye(classes)[y] + random.normal(size=(rows, classes)) for signal in signals]
     return meta_rows({f"l{at}": columns for at, columns in enumerate(scores)}, y, classes)
@@ -128,7 +129,7 @@ def test_many_classes_with_few_rows_each_combine_almost_perfectly(name):
 
 def test_shared_weights_also_read_an_outside_score():
     rows = many_class_rows(600, 12, seed=0)
-    stars = np.where(np.arange(600) % 50 == 1, np.nan, 5.0 * (rows.y == 0))
+    stars = np.where((np.arange(600) % 50 == 1) & (rows.y != 0), np.nan, 5.0 * (rows.y == 0))
     rows = meta_rows({"noise": rows.features["l5"], "outside_stars": stars}, rows.y, 12)
     result = cross_validate_candidate(rows, list(rows.features), CANDIDATES["logistic"], 0)
     assert (result.held_out.argmax(axis=1)[rows.y == 0] == 0).all()

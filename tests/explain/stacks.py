@@ -19,9 +19,9 @@ def only(*learners):
     return {f"learners.{name}.enabled": name in learners for name in LEARNERS}
 
 
-def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=None):
+def train_here(reviews, changes=None, meta="logistic", stop_words=(), outside=None, preset="default"):
     """The first half of the reviews teaches the learners, and the second the meta learner."""
-    settings = load_settings("default", changes or {})
+    settings = load_settings(preset, changes or {})
     texts, half = reviews.text.tolist(), len(reviews) // 2
     labels, y = np.unique(reviews.label, return_inverse=True)
     tokeniser, learners = Tokeniser.latest(settings.text, stop_words), list(settings.base_learners)

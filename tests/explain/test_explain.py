@@ -45,19 +45,26 @@ def log_odds(model, texts, labels):
 
 
 def without(text, spans):
-    return "".join(it for at, it in enumerate(text) if not any(start <= at < end for start, end in spans))
+    return "".join(
+        character for at, character in enumerate(text) if not any(start <= at < end for start, end in spans)
+    )
 
 
 def losses(model, texts):
     """The mean loss of log-odds without each review's top phrases, and without random ones as long."""
     draw, found, top, chance = random.Random(0), model.explain(texts), [], []
     for text, why in zip(texts, found, strict=True):
-        phrases, words = [it for it in why.phrases if it.weight > 0][:3], [*re.finditer(r"\w+", text)]
-        starts = [(draw.randrange(len(words) - 4), len(it.text.split())) for it in phrases]
-        top.append(without(text, [(it.start, it.end) for it in phrases]))
+        phrases, words = (
+            [phrase for phrase in why.phrases if phrase.weight > 0][:3],
+            [*re.finditer(r"\w+", text)],
+        )
+        starts = [(draw.randrange(len(words) - 4), len(phrase.text.split())) for phrase in phrases]
+        top.append(without(text, [(phrase.start, phrase.end) for phrase in phrases]))
         chance.append(without(text, [(words[at].start(), words[at + size - 1].end()) for at, size in starts]))
-    whole, *lacking = (log_odds(model, it, [why.label for why in found]) for it in (texts, top, chance))
-    return [(whole - it).mean() for it in lacking]
+    whole, *lacking = (
+        log_odds(model, version, [why.label for why in found]) for version in (texts, top, chance)
+    )
+    return [(whole - version).mean() for version in lacking]
 
 
 @pytest.mark.parametrize("name", STACKS)
@@ -82,18 +89,18 @@ def test_a_weight_is_the_log_odds_lost_without_the_phrase(model):
         model, [text, without(text, [(strongest.start, strongest.end)])], [why.label] * 2
     )
     assert strongest.weight == pytest.approx(whole - lacking, abs=1e-4)
-    signs = {word: it.weight > 0 for it in why.phrases for word in it.text.split()}
+    signs = {word: phrase.weight > 0 for phrase in why.phrases for word in phrase.text.split()}
     assert (why.label, signs["awful"], signs["superb"]) == ("negative", True, False)
 
 
 def test_the_answer_and_the_learners_are_those_of_predict(model):
     texts = REVIEWS.text[:30].tolist()
     found = model.explain(texts)
-    assert [it.prediction for it in found] == model.predict(texts)
-    assert [it.confidence for it in found] == pytest.approx(model.predict_proba(texts).max(axis=1))
+    assert [why.prediction for why in found] == model.predict(texts)
+    assert [why.confidence for why in found] == pytest.approx(model.predict_proba(texts).max(axis=1))
     (features,) = model.features(texts)
     for name in model.stack.learners:
-        margins = [it.learners[name] * (1 if it.label == "positive" else -1) for it in found]
+        margins = [why.learners[name] * (1 if why.label == "positive" else -1) for why in found]
         assert margins == pytest.approx(features[name][:, 0])
 
 
@@ -106,7 +113,10 @@ def test_phrases_keep_the_users_spelling_and_place(model, written):
 
 def test_a_repeated_word_is_shown_in_each_place(model):
     text = "Awful, we had guests, awful"
-    assert sorted((it.start, it.end) for it in model.explain(text)[0].phrases[:2]) == [(0, 5), (22, 27)]
+    assert sorted((phrase.start, phrase.end) for phrase in model.explain(text)[0].phrases[:2]) == [
+        (0, 5),
+        (22, 27),
+    ]
 
 
 def test_blank_and_unknown_texts_have_no_phrases(model):
@@ -118,15 +128,17 @@ def test_blank_and_unknown_texts_have_no_phrases(model):
 def test_a_batch_changes_nothing(model):
     texts = REVIEWS.text[:8].tolist()
     for together, text in zip(model.explain(texts), texts, strict=True):
-        alone = {it.start: it.weight for it in model.explain(text)[0].phrases}
-        assert {it.start: it.weight for it in together.phrases} == pytest.approx(alone, abs=1e-4)
+        alone = {phrase.start: phrase.weight for phrase in model.explain(text)[0].phrases}
+        assert {phrase.start: phrase.weight for phrase in together.phrases} == pytest.approx(alone, abs=1e-4)
 
 
 def test_a_very_long_review_gives_the_number_of_phrases_asked_for(model):
     text = "We had guests. " * 5_000 + "It was awful"
     (why,) = model.explain(text, phrases=4)
     assert 0 < len(why.phrases) <= 4
-    assert any("awful" in it.text and text[it.start : it.end] == it.text for it in why.phrases)
+    assert any(
+        "awful" in phrase.text and text[phrase.start : phrase.end] == phrase.text for phrase in why.phrases
+    )
     with pytest.raises(SettingsError, match="from 0"):
         model.explain(text, phrases=-1)
 
@@ -147,7 +159,8 @@ def test_chinese_phrases_span_several_characters():
     draw, words = random.Random(0), {"差": ["很脏", "糟糕", "太吵"], "好": ["干净", "满意", "舒服"]}
     labels = draw.choices(list(words), k=300)
     texts = [
-        f"{draw.choice(['房间', '早餐', '位置'])}，{draw.choice(words[it])}。我们住了两晚" for it in labels
+        f"{draw.choice(['房间', '早餐', '位置'])}，{draw.choice(words[label])}。我们住了两晚"
+        for label in labels
     ]
     model = train_here(pd.DataFrame({"text": texts, "label": labels}), only("svm", "nb"))
     strongest = model.explain("我们住了两晚，早餐，糟糕！")[0].phrases[0]
@@ -158,6 +171,6 @@ def test_outside_scores_are_needed_and_used():
     reviews = make_reviews(400, noise=0.6)
     reviews["stars"] = (reviews.label == "positive") + np.random.default_rng(0).normal(0, 0.3, len(reviews))
     model, texts = train_here(reviews, only("svm"), outside="stars"), ["The lamp was superb"] * 2
-    assert [it.label for it in model.explain(texts, {"stars": [-1, 2]})] == ["negative", "positive"]
+    assert [why.label for why in model.explain(texts, {"stars": [-1, 2]})] == ["negative", "positive"]
     with pytest.raises(InputError, match="stars"):
         model.explain(texts)

@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
 def test_a_pipe_gets_one_json_object_a_line(folder):
     result = CliRunner().invoke(app, ["predict", "--model", folder, "--explain"], "Oh, AWFUL\n\nSuperb")
     first, blank, last = map(json.loads, result.stdout.splitlines())
-    assert [it["prediction"] for it in (first, blank, last)] == ["negative", None, "positive"]
+    assert [line["prediction"] for line in (first, blank, last)] == ["negative", None, "positive"]
     assert first["phrases"][0].items() >= {"text": "AWFUL", "start": 4, "end": 9}.items()
     assert set(first["learners"]) == {"svm", "nb"}
 

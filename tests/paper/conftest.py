@@ -1,8 +1,8 @@
 import pytest
 
+from stackspark.evaluation.paper.experiment import Experiment, Preset
 from stackspark.evaluation.paper.grid import Run
-from stackspark.evaluation.paper.run import Experiment, Preset
-from stackspark.evaluation.paper.sample import Sample
+from stackspark.evaluation.paper.procedures import Sample
 from stackspark.settings import load_settings
 from stackspark.text.vectoriser import Tokeniser
 from tests.corpus import make_reviews
@@ -22,7 +22,7 @@ def experiment():
     """With the studies, but short fits, and no dictionary of lemmas to load."""
     quick = {"text.lemmatise": False, "folds": 2, "meta.learners.nnet.iterations": 5}
     presets = (load_settings(name, quick) for name in ("paper", "default"))
-    return Experiment(*(Preset(Tokeniser(settings.text), settings) for settings in presets))
+    return Experiment(*(Preset(Tokeniser.latest(settings.text), settings) for settings in presets))
 
 
 @pytest.fixture(scope="session")

@@ -3,25 +3,26 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from stackspark.evaluation.paper import claims, names
-from stackspark.evaluation.paper.intervals import paired_tests
+from stackspark.evaluation import paper
+from stackspark.evaluation.paper import claims
+from stackspark.evaluation.paper.claims import paired_tests
 
 
 def scores(best, stack, seeds=10):
     """Runs whose best learner and stack have about these accuracies, by data set."""
     draw, rows = np.random.default_rng(0), []
     for data in best:
-        means = dict.fromkeys((names.BEST_FAIR, names.BEST_ON_TEST, names.VOTE), best[data])
-        means |= dict.fromkeys((names.STACK_FAIR, names.STACK_ON_TEST), stack[data])
+        means = dict.fromkeys((paper.BEST_FAIR, paper.BEST_ON_TEST, paper.VOTE), best[data])
+        means |= dict.fromkeys((paper.STACK_FAIR, paper.STACK_ON_TEST), stack[data])
         rows += [
-            (data, 3_000, seed, names.OVERALL, name, draw.normal(mean, 0.002))
+            (data, 3_000, seed, paper.OVERALL, name, draw.normal(mean, 0.002))
             for seed in range(seeds)
             for name, mean in means.items()
         ]
         rows += [
             (data, 3_000, seed, level, "svm", draw.normal(mean[data], 0.002))
             for seed in range(seeds)
-            for level, mean in ((names.BASE, best), (names.META, stack))
+            for level, mean in ((paper.BASE, best), (paper.META, stack))
         ]
     return pd.DataFrame(rows, columns=["data", "size", "seed", "level", "name", "accuracy"])
 

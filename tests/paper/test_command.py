@@ -9,7 +9,7 @@ from stackspark import SentimentStack
 from stackspark.cli.app import app
 from stackspark.cli.paper import Plan, data_set_names
 from stackspark.errors import OutputError, SettingsError
-from stackspark.evaluation.paper.store import RUNS, earlier_runs
+from stackspark.evaluation.paper.grid import RUNS, earlier_runs
 from stackspark.serving.folders import ArrowFolder
 from tests.corpus import make_reviews
 

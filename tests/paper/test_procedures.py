@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stackspark.evaluation.paper import names
+from stackspark.evaluation import paper
 from stackspark.evaluation.paper.procedures import train_as_paper, train_by_folds
 from stackspark.settings import load_settings
 from stackspark.text.tokens import adopt
@@ -39,24 +39,27 @@ def test_the_test_rows_teach_nothing(experiment, make_sample, train, preset):
     texts, y = sample.texts.copy(), sample.y.copy()
     texts[split.test], y[split.test] = "words found nowhere else", 1 - y[split.test]
     first, second = (
-        train(it, split, *getattr(experiment, preset)) for it in (sample, replace(sample, texts=texts, y=y))
+        train(version, split, *getattr(experiment, preset))
+        for version in (sample, replace(sample, texts=texts, y=y))
     )
     for name, result in first.results.items():
         np.testing.assert_array_equal(
             result.final_estimator.log_probabilities(first.test_rows.features),
             second.results[name].final_estimator.log_probabilities(first.test_rows.features),
         )
-    np.testing.assert_array_equal(*(it.vectoriser.vocabularies["words"].keys for it in (first, second)))
+    np.testing.assert_array_equal(
+        *(trained.vectoriser.vocabularies["words"].keys for trained in (first, second))
+    )
     np.testing.assert_array_equal(first.meta_rows.features["svm"], second.meta_rows.features["svm"])
 
 
 @pytest.mark.parametrize(
     ("level", "on_test", "fair"),
-    [(names.BASE, names.BEST_ON_TEST, names.BEST_FAIR), (names.META, names.STACK_ON_TEST, names.STACK_FAIR)],
+    [(paper.BASE, paper.BEST_ON_TEST, paper.BEST_FAIR), (paper.META, paper.STACK_ON_TEST, paper.STACK_FAIR)],
 )
 def test_each_level_has_the_seven_and_two_picks_among_them(run, level, on_test, fair):
     scores = run["scores"].set_index(["level", "name"])
-    seven, overall = scores.loc[level, "accuracy"], scores.loc[names.OVERALL]
+    seven, overall = scores.loc[level, "accuracy"], scores.loc[paper.OVERALL]
     assert set(seven.index) == SEVEN
     assert overall.accuracy[on_test] == seven.max() > 0.6
     assert overall.accuracy[fair] == seven[overall.picked[fair]]
@@ -64,9 +67,9 @@ def test_each_level_has_the_seven_and_two_picks_among_them(run, level, on_test, 
 
 def test_the_studies_cover_every_subset_and_agree_with_each_other(run):
     for preset in ("paper", "default"):
-        subsets, costs = (run[it][run[it].preset == preset] for it in ("subsets", "costs"))
+        subsets, costs = (run[table][run[table].preset == preset] for table in ("subsets", "costs"))
         assert subsets.members.nunique() == 2**7 - 1
-        accuracy = {frozenset(it.members.split()): it.accuracy for it in subsets.itertuples()}
+        accuracy = {frozenset(row.members.split()): row.accuracy for row in subsets.itertuples()}
         for cost in costs.itertuples():
             assert cost.adds == pytest.approx(
                 accuracy[frozenset(SEVEN)] - accuracy[frozenset(SEVEN - {cost.name})]
@@ -78,4 +81,4 @@ def test_the_studies_cover_every_subset_and_agree_with_each_other(run):
 
 def test_three_classes_work(experiment, make_sample):
     found = replace(experiment, default=None).run(make_sample(600, ("negative", "neutral", "positive")))
-    assert {it["name"]: it["accuracy"] for it in found["scores"]}[names.VOTE] > 0.5
+    assert {row["name"]: row["accuracy"] for row in found["scores"]}[paper.VOTE] > 0.5

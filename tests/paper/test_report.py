@@ -3,7 +3,8 @@ import io
 import pandas as pd
 import pytest
 
-from stackspark.evaluation.paper import names, report
+from stackspark.evaluation import paper
+from stackspark.evaluation.paper import report
 from stackspark.evaluation.paper.tables import make_tables
 
 LABELS = ["negative", "positive"]
@@ -11,10 +12,10 @@ LABELS = ["negative", "positive"]
 
 def test_the_papers_figures_stand_beside_the_means(findings):
     tables = make_tables(findings, {"imdb": LABELS})
-    scores, runs = (tables[it].set_index(["level", "name"]).sort_index() for it in ("scores", "runs"))
-    assert scores.accuracy[names.BASE, "lda"] == pytest.approx(runs.accuracy[names.BASE, "lda"].mean())
-    assert scores.published_accuracy[names.BASE, "lda"] == 0.79
-    assert scores.published_accuracy[names.OVERALL, names.STACK_ON_TEST] == 0.84
+    scores, runs = (tables[name].set_index(["level", "name"]).sort_index() for name in ("scores", "runs"))
+    assert scores.accuracy[paper.BASE, "lda"] == pytest.approx(runs.accuracy[paper.BASE, "lda"].mean())
+    assert scores.published_accuracy[paper.BASE, "lda"] == 0.79
+    assert scores.published_accuracy[paper.OVERALL, paper.STACK_ON_TEST] == 0.84
     assert make_tables(findings, {"imdb": [*LABELS, "neutral"]})["scores"].published_accuracy.isna().all()
 
 

@@ -31,9 +31,9 @@ def offline_environment():
         proxy = f"http://127.0.0.1:{refusing.getsockname()[1]}"
         proxies = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,localhost"}
         yield {
-            **{name: it for name, it in os.environ.items() if not name.startswith(("MLFLOW_", "AWS_"))},
+            **{name: value for name, value in os.environ.items() if not name.startswith(("MLFLOW_", "AWS_"))},
             **proxies,
-            **{name.upper(): it for name, it in proxies.items()},
+            **{name.upper(): value for name, value in proxies.items()},
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "MLFLOW_DISABLE_TELEMETRY": "true",
             "AWS_EC2_METADATA_DISABLED": "true",

@@ -22,7 +22,7 @@ import json, sys, stackspark
 model = stackspark.load(sys.argv[1])
 print(json.dumps({
     "probabilities": model.predict_proba(sys.argv[2:]).tolist(),
-    "labels": [it.label for it in model.explain(sys.argv[2:])],
+    "labels": [why.label for why in model.explain(sys.argv[2:])],
     "imported": sorted({name.partition(".")[0] for name in sys.modules}),
 }))
 """
@@ -45,12 +45,12 @@ def test_loading_needs_no_java_and_imports_neither_pyspark_nor_scikit_learn(fold
     [
         list,
         iter,
-        lambda it: np.array(it, object),
-        lambda it: pd.Series(it, index=[7, 3, 5]),
-        lambda it: pd.Series(it, dtype="string[pyarrow]"),
-        lambda it: pd.Series(it, dtype="category"),
+        lambda texts: np.array(texts, object),
+        lambda texts: pd.Series(texts, index=[7, 3, 5]),
+        lambda texts: pd.Series(texts, dtype="string[pyarrow]"),
+        lambda texts: pd.Series(texts, dtype="category"),
         pa.array,
-        lambda it: pa.chunked_array([it[:1], it[1:]], pa.large_string()),
+        lambda texts: pa.chunked_array([texts[:1], texts[1:]], pa.large_string()),
     ],
 )
 def test_any_column_of_strings_will_do(model, column):

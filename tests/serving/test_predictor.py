@@ -1,9 +1,13 @@
+import doctest
 import pickle
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import stackspark
+from stackspark.serving import explanations, predictor
 from tests.corpus import make_reviews
 from tests.explain.stacks import only, train_here
 
@@ -20,21 +24,41 @@ TEXTS = make_reviews(60, seed=1, noise=0.5).text.tolist()
     ],
 )
 def test_skipping_what_the_meta_learner_does_not_read_changes_nothing(changes, meta, needed):
-    model = train_here(make_reviews(1_500, noise=0.6), changes, meta)
+    model = train_here(make_reviews(800, noise=0.6), changes, meta)
     whole = replace(model, stack=replace(model.stack, final_estimator=model.stack.candidates[meta]))
     (features,) = whole.features(TEXTS)
     assert whole.trimmed.stack.learners == needed
     assert whole.predict_proba(TEXTS) == pytest.approx(whole.stack.probabilities(features), abs=1e-12)
 
 
-def test_a_pickle_does_not_grow_with_use():
-    model = train_here(make_reviews())
-    before = len(pickle.dumps(model))
-    model.predict(TEXTS)
-    assert len(pickle.dumps(model)) == before
+def test_a_pickle_does_not_grow_with_use(model):
+    fresh = pickle.loads(pickle.dumps(model))
+    before = len(pickle.dumps(fresh))
+    fresh.predict(TEXTS)
+    assert len(pickle.dumps(fresh)) == before
 
 
-def test_a_learner_also_gives_its_score_scaled_by_the_length():
-    model = train_here(make_reviews(), only("lda"))
+def test_a_learner_also_gives_its_score_scaled_by_the_length(model):
     (features,) = model.features(["superb " * 149, "superb"])
     assert features["lda_length"][:, 0] == pytest.approx(features["lda"][:, 0] * [1, np.log(2) / np.log(150)])
+
+
+@pytest.mark.parametrize("module", [predictor, explanations])
+def test_the_examples_in_the_docstrings_run(module, model, folder, tmp_path, monkeypatch):
+    shutil.copytree(folder, tmp_path / "model")
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(module, extraglobs={"stackspark": stackspark, "model": model})
+    assert results.attempted and not results.failed
+
+
+def test_a_notebook_highlights_the_phrases_and_shows_the_review_as_text(model):
+    (why,) = model.explain('<img src=x onerror="go()"> & the soup was awful <script>go()</script>')
+    page = why._repr_html_()
+    assert "<img" not in page and "<script" not in page
+    assert "&lt;script&gt;go()&lt;/script&gt;" in page
+    assert "awful</span>" in page and "<b>negative</b>" in page
+
+
+def test_a_notebook_shows_a_models_labels_as_text(model):
+    page = replace(model, stack=replace(model.stack, labels=["<b>no", "yes"]))._repr_html_()
+    assert "&lt;b&gt;no, yes" in page and "svm" in page

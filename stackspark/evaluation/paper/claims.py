@@ -1,12 +1,16 @@
-"""Test the paper's two claims: a stack is at least as accurate as its best learner, and more consistent."""
+"""Test the paper's two claims: a stack is at least as accurate as its best learner, and more consistent.
 
-from collections.abc import Iterator, Mapping
+Each seed is one observation. Means have Student's t intervals, and differences have paired t tests.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
-from stackspark.evaluation.paper.intervals import means, paired_tests
-from stackspark.evaluation.paper.names import (
+from stackspark.evaluation.paper import (
     ALL,
     BASE,
     BEST_FAIR,
@@ -19,6 +23,7 @@ from stackspark.evaluation.paper.names import (
     STACK_ON_TEST,
     VOTE,
 )
+from stackspark.metrics import ALPHA
 
 GAIN_ON_TEST, GAIN_FAIR = "picked on the test rows", "picked without them"
 FLATTERY, OVER_VOTE = "from picking on the test rows", "over the majority vote"
@@ -32,6 +37,29 @@ _GAINS = {
     OVER_VOTE: (STACK_FAIR, VOTE),
     FLATTERY: (STACK_ON_TEST, STACK_FAIR),
 }
+
+
+def means(frame: pd.DataFrame, by: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
+    """Each column's mean and, as `<column>_margin`, half its 95% interval. That needs two seeds or more.
+
+    A seed is one observation: its rows within a group are averaged first.
+    """
+    by_seed = frame.groupby([*by, "seed"], sort=False)[list(columns)].mean()
+    groups = by_seed.groupby(list(by), sort=False)
+    margins = groups.sem() * stats.t.ppf(1 - ALPHA / 2, groups.count() - 1)
+    table = groups.mean().join(margins, rsuffix="_margin").assign(seeds=groups.size())
+    return table[
+        [*(name for column in columns for name in (column, f"{column}_margin")), "seeds"]
+    ].reset_index()
+
+
+def paired_tests(frame: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Test the column `difference` against zero. `direction` is 1 or -1 beyond noise, and otherwise 0."""
+    table = means(frame, by, ["difference"])
+    freedom = table["seeds"] - 1
+    t = table["difference"] / table["difference_margin"] * stats.t.ppf(1 - ALPHA / 2, freedom)
+    p = 2 * stats.t.sf(t.abs().mask((table["difference"] == 0) & (freedom > 0), 0), freedom)
+    return table.assign(p=p, direction=np.where(p < ALPHA, np.sign(table["difference"]), 0).astype(int))
 
 
 def gains(scores: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +78,9 @@ def spreads(scores: pd.DataFrame) -> pd.DataFrame:
     def spread(stacked: pd.DataFrame, alone: pd.DataFrame, within: list[str]) -> pd.DataFrame:
         sides = {"stacked": stacked, "alone": alone}
         deviations = {side: rows.groupby(["seed", *within])["accuracy"].std() for side, rows in sides.items()}
-        return pd.DataFrame({side: it.groupby("seed").mean() for side, it in deviations.items()}).dropna()
+        return pd.DataFrame(
+            {side: values.groupby("seed").mean() for side, values in deviations.items()}
+        ).dropna()
 
     found = {
         STACK_SPREAD: spread(stack, best, ["size"]),

@@ -1,7 +1,12 @@
-"""Draw the samples in Spark, and run the experiment on each in a task of its own."""
+"""Draw the samples in Spark, run the experiment on each in a task of its own, and keep the findings.
 
+The output folder holds every run's findings, so that a grid can be widened without repeating a run.
+"""
+
+import hashlib
+import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -11,14 +16,18 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from stackspark.errors import InputError
-from stackspark.evaluation.paper.run import Experiment, Findings
-from stackspark.evaluation.paper.sample import Sample
+from stackspark import __version__
+from stackspark.errors import InputError, OutputError
+from stackspark.evaluation.paper.experiment import Experiment, Findings
+from stackspark.evaluation.paper.procedures import Sample
+from stackspark.serving.folders import Folder
 from stackspark.spark.dataset.rows import HASH_RANGE
-from stackspark.spark.runtime.columns import decode_reviews, label_index, text_bytes
+from stackspark.spark.runtime.columns import label_index, text_bytes
 from stackspark.spark.runtime.tasks import Batches, collect_results
+from stackspark.text.vectoriser import decode_reviews
 
-MIN_CLASS_ROWS = 50  # leaves a few of each class for each level, and for the test
+MIN_CLASS_ROWS = 50  # This leaves a few rows of each class for each level, and for the test.
+RUNS, PAGE, TABLES = "runs.json", "index.html", "tables"
 
 
 @dataclass(frozen=True)
@@ -62,7 +71,7 @@ def check_size(data: DataSet, size: int) -> None:
 def run_grid(
     data_sets: Sequence[DataSet], runs: Sequence[Run], experiment: Experiment
 ) -> dict[Run, Findings]:
-    """A task receives its own sample and little more, however large the data set."""
+    """Run the experiment on every sample. A task receives little more than its sample."""
     if not runs:
         return {}
     largest_first = sorted(runs, key=lambda run: -run.size)
@@ -90,7 +99,7 @@ def candidates(data: DataSet, run_of_key: dict[int, Run]) -> DataFrame:
 
     def is_drawn(run: Run) -> Column:
         needed = run.size // len(data.counts)
-        ample = needed + 8 * math.sqrt(needed)  # standard deviations of the number drawn
+        ample = needed + 8 * math.sqrt(needed)  # Eight standard deviations, so that a draw never falls short.
         limits = F.array(*(F.lit(int(min(1, ample / rows) * HASH_RANGE)) for rows in data.counts.values()))
         return F.pmod(F.xxhash64("id", F.lit(run.seed)), F.lit(HASH_RANGE)) < limits[F.col("y")]
 
@@ -100,7 +109,7 @@ def candidates(data: DataSet, run_of_key: dict[int, Run]) -> DataFrame:
         label_index(F.col("label"), list(data.counts)).alias("y"),
         text_bytes(F.col("text")).alias("text"),
     )
-    distinct = rows.where(F.size(keys) > 0).distinct()  # copies would leak across the splits
+    distinct = rows.where(F.size(keys) > 0).distinct()  # Copies would leak across the splits.
     return distinct.select(F.explode(keys.cast("array<long>")).alias("key"), "id", "y", "text")
 
 
@@ -114,8 +123,8 @@ def balanced_sample(table: pa.Table, run: Run, classes: int) -> Sample:
             f"so many texts of {run.data} have two labels that a balanced sample of {run.size:,} "
             "cannot be drawn; remove them, or use smaller --sizes"
         )
-    chosen = draw.permutation(np.concatenate([draw.choice(it, needed, replace=False) for it in members]))
-    texts = np.array(decode_reviews(table["text"].take(chosen).to_pylist()), object)
+    chosen = draw.permutation(np.concatenate([draw.choice(own, needed, replace=False) for own in members]))
+    texts = np.array(decode_reviews(table["text"].take(chosen)), object)
     return Sample(texts, y[chosen].astype(np.int64), classes, run.seed)
 
 
@@ -124,3 +133,42 @@ def partition_keys(spark: SparkSession, partitions: int) -> list[int]:
     tried = spark.range(50 * partitions, numPartitions=1)
     found = tried.groupBy(F.pmod(F.hash("id"), F.lit(partitions))).agg(F.min("id")).collect()
     return [key for _, key in sorted(found)]
+
+
+def run_key(data: DataSet, run: Run, experiment: Experiment) -> str:
+    """A hash of everything that a run's findings depend on."""
+    presets = [
+        preset.settings.model_dump_json() for preset in (experiment.paper, experiment.default) if preset
+    ]
+    return hashlib.sha256(repr((__version__, data.digest, run.size, run.seed, presets)).encode()).hexdigest()
+
+
+def earlier_runs(folder: Folder, overwrite: bool, resume: bool) -> dict[str, Findings]:
+    """Return the findings that may be reused. Refuse a folder that may not be written to."""
+    items = _items(folder)
+    if not items:
+        return {}
+    if RUNS not in items:
+        raise OutputError(f"{folder.path} exists and is not an experiment's; choose a new or empty folder")
+    if not (overwrite or resume):
+        raise OutputError(f"{folder.path} already holds results; add --resume to reuse them, or --overwrite")
+    try:
+        return dict(json.loads(folder.read_text(RUNS))) if resume else {}
+    except (ValueError, TypeError):
+        raise OutputError(f"{folder.path}/{RUNS} is damaged; use --overwrite in place of --resume") from None
+
+
+def save_runs(folder: Folder, runs: Mapping[str, Findings]) -> None:
+    folder.write_text(RUNS, json.dumps(runs))
+
+
+def save_report(folder: Folder, page: str, tables: Mapping[str, str]) -> None:
+    if TABLES in _items(folder):  # An earlier run may have written more tables.
+        folder.clear(TABLES)
+    for name, text in tables.items():
+        folder.write_text(f"{TABLES}/{name}.csv", text)
+    folder.write_text(PAGE, page)
+
+
+def _items(folder: Folder) -> set[str]:
+    return {name.partition("/")[0] for name in folder.files()}

@@ -1,23 +1,38 @@
-"""From the findings of single runs to the tables that are reported."""
+"""Turn the findings of single runs into the reported tables, with the paper's own figures beside them."""
 
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from stackspark.evaluation.paper import claims
+from stackspark.evaluation.paper import BASE, CELL, META, METRICS, OVERALL, STACK_ON_TEST, claims
+from stackspark.evaluation.paper.claims import means
+from stackspark.evaluation.paper.experiment import Findings
 from stackspark.evaluation.paper.grid import Run
-from stackspark.evaluation.paper.intervals import means
-from stackspark.evaluation.paper.names import CELL, METRICS
-from stackspark.evaluation.paper.published import published_accuracy
-from stackspark.evaluation.paper.run import Findings
 
 Tables = dict[str, pd.DataFrame]
 THIRDS = ("most alike", "middle", "most diverse")
 
+# The accuracies in the text of doi:10.32604/iasc.2021.019101, which does not give them all.
+_LEARNERS = ("knn", "rpart", "nb", "lda", "nnet", "svm", "ctree")
+_ALONE = {
+    ("amazon", 3_000): (66, 64, 75, 78, 79, 79, 73),
+    ("amazon", 10_000): (68, 65, 76, 80, 80, 80, 74),
+    ("imdb", 3_000): (72, 67, 76, 79, 78, 77, 71),
+    ("imdb", 10_000): (73, None, 79, 82, 77, 82, 74),
+    ("yelp", 3_000): (None, 72, None, 89, 87, None, None),
+}
+_BEST_STACK = {  # and its meta learners
+    ("amazon", 3_000): (80, ("nb", "nnet")),
+    ("imdb", 3_000): (84, ()),
+    ("yelp", 3_000): (91, ("rpart",)),
+}
+
 
 def make_tables(findings: Mapping[Run, Findings], labels: Mapping[str, Sequence[str]]) -> Tables:
     runs = {
-        table: pd.DataFrame({**run._asdict(), **it} for run, found in findings.items() for it in found[table])
+        table: pd.DataFrame(
+            {**run._asdict(), **record} for run, found in findings.items() for record in found[table]
+        )
         for table in next(iter(findings.values()))
     }
     scores = runs["scores"]
@@ -67,3 +82,15 @@ def _diversity(subsets: pd.DataFrame) -> pd.DataFrame:
     ).loc[rank.sort_values().index]
     columns = ["disagreement", "mean_member", "accuracy", "over_mean", "over_best"]
     return means(ranked, ["preset", "third"], columns).sort_values("preset", ascending=False, kind="stable")
+
+
+def published_accuracy(data: str, size: int, level: str, name: str) -> float | None:
+    """The paper's figure, if it has one and the data set is named after one of the paper's."""
+    cell = next((cell for cell in _ALONE if cell[0] in data.lower() and cell[1] == size), ("", 0))
+    best, meta_learners = _BEST_STACK.get(cell, (None, ()))
+    figures = {
+        (BASE, learner): figure for learner, figure in zip(_LEARNERS, _ALONE.get(cell, ()), strict=False)
+    }
+    figures |= {(OVERALL, STACK_ON_TEST): best} | {(META, learner): best for learner in meta_learners}
+    percent = figures.get((level, name))
+    return None if percent is None else percent / 100
