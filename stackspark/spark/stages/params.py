@@ -52,9 +52,9 @@ class StageParams(Params):
         return load_settings(self.getOrDefault(self.preset), self.getOrDefault(self.settings))
 
     def _as_spark(self, dataset: AnyFrame) -> DataFrame:
-        if hasattr(dataset, "sparkSession"):  # on Spark 3.5, Connect's DataFrame is a class of its own
-            return dataset
         if not isinstance(dataset, pd.DataFrame):
+            if hasattr(dataset, "sparkSession"):  # on Spark 3.5, Connect's DataFrame is a class of its own
+                return dataset
             raise InputError(f"`dataset` is a {type(dataset).__name__}; give a Spark or pandas DataFrame")
         # A prefix also finds the views beside `featuresCol`.
         values = {param.name: value for param, value in self.extractParamMap().items()}
@@ -79,7 +79,7 @@ class StageParams(Params):
         """Apply `transform`, which keeps the order of rows. A pandas DataFrame comes back as one."""
         frame = self._as_spark(dataset)
         result = transform(frame)
-        if frame is dataset:
+        if not isinstance(dataset, pd.DataFrame):
             return result
         added = result.drop(*frame.columns)
         cells = pd.DataFrame(added.collect(), dataset.index, added.columns)
