@@ -70,7 +70,7 @@ def train(
 
     from_file = read_settings_file(config) if config else {}
     settings = load_settings(preset, from_file, parse_assignments(assignments or []))
-    options = reading.options()
+    options = reading.options(split="train")
     params = {"groupCol": group, "timeCol": time, "keyCol": key, "outsideCols": outside, "workDir": work_dir}
     needs = Needs(inputs, "training", settings.text.spark_nlp, module="stackspark.cli.train")
     with spark_session(needs) as spark:

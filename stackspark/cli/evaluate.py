@@ -4,11 +4,13 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from stackspark.cli.accounting import skipped_line
 from stackspark.cli.options import Reading
 from stackspark.cli.output import print_json, print_leaderboard, warn_if_no_better_than_guessing
 from stackspark.evaluation.measure import Totals, class_column, estimate_overlap, figures, measure
 from stackspark.evaluation.report import describe_model, learners_used, render_report
 from stackspark.evaluation.report.destination import evaluation_destinations, write_report
+from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import CLASS_COUNTS
 from stackspark.spark.runtime.stopwatch import showing_progress
@@ -29,9 +31,11 @@ def run(
     destinations = evaluation_destinations(spark, report, path)
     # Stars are read into as many classes as the model has, unless the user says otherwise.
     classes = min((count for count in CLASS_COUNTS if count >= len(model.labels)), default=2)
-    with open_dump(spark, inputs, reading.options(classes=classes)) as dump:
+    with open_dump(spark, inputs, reading.options(classes=classes, split="test")) as dump:
         with showing_progress(0):
             accounting = dump.accounting()
+        if skipped := skipped_line(accounting):
+            log.info("Skipped: %s", skipped)
         y = class_column(accounting.labels, model.labels)
         with showing_progress(accounting.kept):
             totals = measure(model, dump.reviews(), y, accounting.kept)

@@ -7,6 +7,7 @@ import pandas as pd
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
 
+from stackspark.cli.accounting import skipped_line
 from stackspark.ensemble.decision import UNSURE_LABEL
 from stackspark.errors import OutputError, SettingsError
 from stackspark.progress import log
@@ -29,6 +30,7 @@ from stackspark.text.vectoriser import decode_reviews
 # The familiarity check reads the openings of the first reviews in each of the first partitions.
 _SAMPLED_PARTITIONS, _SAMPLED_ROWS, _SAMPLED_CHARACTERS, _SAMPLED_TOKENS = 8, 250, 1_000, 200
 _UNFAMILIAR = 0.5
+_SECONDS_BETWEEN_CHECKS = 2
 _EXPLANATION = (
     "learners map<string, double>, phrases array<struct<text string, start int, end int, weight double>>"
 )
@@ -100,12 +102,26 @@ def follow(spark: SparkSession, request: ScoreRequest, checkpoint: str | None, o
     # A new stream would hide earlier files from Spark's readers, or skip batches that it took for done.
     if folder.files() and not open_folder(spark, f"{checkpoint}/offsets").files():
         raise OutputError(f"{output} has files from another run; give its --checkpoint, or a new --output")
-    scored, _ = _with_answers(model, *open_stream(spark, request.inputs[0], request.options), request.explain)
+    records, text = open_stream(spark, request.inputs[0], request.options)
+    malformed = [name for name in records.columns if name.startswith("malformed_record")][-1]
+    records = records.observe("records", F.count(column(malformed)).alias("malformed"))
+    scored, _ = _with_answers(model, records, text, request.explain)
     sink = "json" if request.output_format == "jsonl" else request.output_format
     writer = scored.writeStream.format(sink).options(checkpointLocation=checkpoint, ignoreNullFields=False)
     query = (writer.trigger(availableNow=True) if once else writer).start(output)
     log.info("Following %s", request.inputs[0])
-    query.awaitTermination()
+    last_reported, has_ended = -1, False
+    while not has_ended:
+        has_ended = bool(query.awaitTermination(_SECONDS_BETWEEN_CHECKS))
+        for batch in query.recentProgress:
+            if batch["batchId"] > last_reported and (
+                counts := batch.get("observedMetrics", {}).get("records")
+            ):
+                last_reported = batch["batchId"]
+                if rows := counts["malformed"]:
+                    log.warning(
+                        "warning: %s records could not be read; see the column %s", f"{rows:,}", malformed
+                    )
 
 
 def _with_answers(
@@ -162,6 +178,8 @@ def _print_results(answers: dict[object, int], accounting: Accounting, output: s
     shares = (f"{answer} {rows:,} ({rows / max(scored, 1):.1%})" for answer, rows in answers.items())
     print(f"Scored {scored:,} of {accounting.read:,} records into {output}: {', '.join(shares)}")
     print(f"{accounting.read - malformed - scored:,} had no text, and {malformed:,} were malformed")
+    if skipped := skipped_line(accounting):
+        print(f"Skipped: {skipped}")
     if accounting.malformed_output:
         print(f"The malformed records are in {accounting.malformed_output}")
 

@@ -56,12 +56,14 @@ def run(spark: SparkSession, request: TrainRequest) -> None:
     with ExitStack() as dumps:
         with stopwatch.stage("checking the input"):
             training = dumps.enter_context(open_dump(spark, request.inputs, options, cache=True))
-            test = None
-            if request.test:
-                test_options = replace(options, malformed_output=None)
-                test = dumps.enter_context(open_dump(spark, [request.test], test_options, cache=True))
             accounting = training.accounting(detailed=True)
+            if request.test:
+                test_options = replace(options, split="test", malformed_output=None)
+                test: Dump | None = open_dump(spark, [request.test], test_options, cache=True)
+            else:
+                test = training.test_part()
             if test:  # a test file that cannot be used is better refused now than after training
+                dumps.enter_context(test)
                 class_column(test.accounting().labels, list(accounting.labels))
         print_accounting(console(request.as_json), accounting)
 

@@ -2,16 +2,22 @@
 
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import stackspark
 from stackspark.cli.app import main
+from stackspark.learners.custom import Pickled
+from stackspark.serving import storage
+from stackspark.serving.folders import ArrowFolder
 from tests.corpus import make_reviews
 
 
@@ -33,20 +39,24 @@ def folder(spark, tmp_path_factory):
     folder = tmp_path_factory.mktemp("commands")
     with_stars(450, 0).to_csv(folder / "train.csv", index=False)
     with_stars(150, 1).to_json(folder / "test.jsonl", orient="records", lines=True)
-    assert command("train", folder / "train.csv", "--model", folder / "model", "--preset", "fast") == 0
+    arguments = ["--model", folder / "model", "--test", folder / "test.jsonl", "--preset", "fast"]
+    assert command("train", folder / "train.csv", *arguments) == 0
     return folder
 
 
-def test_train_reports_validation_and_test_figures_apart(folder, tmp_path, capsys):
-    arguments = ["--test", folder / "test.jsonl", "--classes", 3, "--set", "seed=5", "--json"]
-    assert command("train", folder / "train.csv", "--model", tmp_path, *arguments) == 0
+def test_train_learns_from_the_train_part_and_tests_on_the_test_part(spark, tmp_path, capsys):
+    parts, model = tmp_path / "parts", tmp_path / "model"
+    parts.mkdir()
+    with_stars(450, 0).to_parquet(parts / "train.parquet")
+    with_stars(150, 1).to_parquet(parts / "test.parquet")
+    assert command("train", parts, "--model", model, "--classes", 3, "--set", "seed=5", "--json") == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed.pop("report").endswith("report.html")
     assert printed == json.loads(next(tmp_path.rglob("training.json")).read_text())
     assert (printed["seed"], printed["accounting"]["kept"], printed["test_rows"]) == (5, 450, 150)
     assert min(printed["stack"]["validation_accuracy"], printed["stack"]["test_accuracy"]) > 0.9
     assert {"validation_accuracy", "test_accuracy", "engine", "rows"} <= set(printed["learners"]["ctree"])
-    assert command("evaluate", folder / "test.jsonl", "--model", tmp_path, "--json") == 0
+    assert command("evaluate", parts, "--model", model, "--json") == 0
     assert json.loads(capsys.readouterr().out)["accuracy"] == printed["stack"]["test_accuracy"]
 
 
@@ -128,6 +138,14 @@ def test_a_stream_scores_each_review_once_across_a_restart(folder, spark, tmp_pa
     assert sorted(map(int, scored.id)) == list(range(20))
     assert scored.prediction.notna().all()
     assert "another run" in command(*arguments, "--checkpoint", tmp_path / "fresh")
+
+
+def test_a_stream_reports_the_records_that_it_cannot_read(folder, tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/new.jsonl").write_text('{"text": "Superb"}\n{"text": "Awful"}\n{"text": "cut sho\n')
+    arguments = ["--model", folder / "model", "--output", tmp_path / "out", "--once"]
+    assert command("score", tmp_path / "in", *arguments) == 0
+    assert "1 records could not be read" in capsys.readouterr().err
 
 
 def test_inspect_counts_what_training_would_leave_out(folder, capsys):
@@ -246,3 +264,45 @@ def test_every_sample_dump_can_be_inspected_scored_and_trained_on(folder, shared
         if name.startswith("dumps") and min(expected["labels"].values()) >= 5:
             assert command("train", path, "--model", tmp_path / "model", "--overwrite") == 0, name
         capsys.readouterr()
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"class": "pickle._Unpickler", "paramMap": {}}, "the Spark stage pickle._Unpickler"),
+        (
+            {
+                "class": "org.apache.spark.ml.feature.SQLTransformer",
+                "paramMap": {"statement": "SELECT reflect('a', 'b')"},
+            },
+            "SQLTransformer, which can run any code",
+        ),
+    ],
+)
+def test_a_saved_spark_stage_that_could_run_code_needs_trust(folder, tmp_path, stage, message):
+    saved = storage.read(ArrowFolder(folder / "model"))
+    attachments = {
+        storage.SUMMARY: json.dumps(saved.read_json(storage.SUMMARY)),
+        f"{storage.STAGES}/stages/0_a/metadata": json.dumps(stage),
+    }
+    storage.save(
+        ArrowFolder(tmp_path), saved.content | {"needs_spark": True, "has_fingerprints": False}, attachments
+    )
+    assert message in command("evaluate", folder / "test.jsonl", "--model", tmp_path)
+
+
+def test_a_pickle_as_the_meta_learner_is_refused_by_every_command(folder, tmp_path):
+    content = storage.read(ArrowFolder(folder / "model")).content
+    stack = content["fitted"].stack
+    candidate = next(iter(stack.candidates.values()))
+    pickled = replace(candidate.fitted, scorer=Pickled(np.frombuffer(pickle.dumps(0), np.uint8), {}))
+    stack = replace(stack, final_estimator=replace(candidate, fitted=pickled))
+    storage.save(
+        ArrowFolder(tmp_path / "model"), content | {"fitted": replace(content["fitted"], stack=stack)}, {}
+    )
+    for arguments in (
+        ["predict", "Superb"],
+        ["evaluate", folder / "test.jsonl"],
+        ["score", folder / "test.jsonl", "--output", tmp_path / "out"],
+    ):
+        assert "--trust-pickle" in command(*arguments, "--model", tmp_path / "model")
