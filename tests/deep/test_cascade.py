@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,16 @@ import pytest
 
 import stackspark
 from stackspark import SentimentStackModel, StackingClassifier
+from stackspark.ensemble.base_level import join_rows
+from stackspark.ensemble.selection import MetaRows
 from stackspark.errors import SettingsError
+from stackspark.transformer.cascade import choose_routing, try_cascade
 from tests.cli.test_commands import command
 from tests.corpus import make_reviews
 from tests.deep.conftest import DEEP, SMALL_ENCODER, mixed_reviews
+from tests.deep.test_transformer import fetched
+from tests.ensemble.test_reliability import UNINFORMATIVE, read_corpus
+from tests.explain.stacks import train_here
 from tests.serving.processes import offline_environment
 
 pytestmark = pytest.mark.slow
@@ -39,10 +46,17 @@ def test_the_transformer_mends_what_the_stack_cannot_know(deep_model):
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
 
 
-def test_text_that_neither_level_has_seen_the_like_of_stays_in_doubt(deep_model):
-    assert deep_model.fitted.predict_proba(["qwzx plmk.", "Das Gerät ist Schrott."]) == pytest.approx(
-        0.5, abs=0.1
-    )
+def test_little_evidence_gives_the_class_shares_even_when_it_is_routed(shared_data):
+    reviews = read_corpus(shared_data, "amazon", 4_000)
+    model, fresh = train_here(reviews[:3_700], preset="fast"), reviews[3_700:]
+    texts, y = fresh.text.tolist(), (fresh.label == "positive").to_numpy().astype(np.int64)
+    rows = MetaRows(join_rows(list(model.features(texts))), y, np.arange(len(y)), 2)
+    plain, transformer = model.predict_proba(texts), fetched(SMALL_ENCODER, max_tokens=48)
+    routing = choose_routing(plain, 0.4)
+    outputs = transformer.describe(fresh.text[routing.routes(plain)].tolist())
+    deep = replace(model, cascade=try_cascade(transformer, routing, rows, plain, outputs, 0).cascade)
+    assert deep.routed(UNINFORMATIVE).all()
+    assert deep.predict_proba(UNINFORMATIVE) == pytest.approx(model.predict_proba(UNINFORMATIVE), abs=0.03)
 
 
 def test_only_routed_reviews_change(deep_model):
