@@ -164,8 +164,7 @@ def _check_folder(spark: SparkSession, output: str, inputs: Sequence[str], kind:
         for source in inputs:
             if listed.intersection(_files_of(spark, source)):
                 raise OutputError(f"{output} holds the input {source}. Write somewhere else.")
-    if has_jvm(spark):  # Spark Connect finds out as it sets up the write, which is before the work too
-        SparkFolder(spark, path).check_writable()
+    SparkFolder(spark, path).check_writable()
     return bool(earlier)
 
 
@@ -286,8 +285,7 @@ def _stage_and_copy(
         with suppress(Exception):
             empty_folder(spark, staging)
         raise
-    if list_files(spark, f"{literal(path)}/_temporary") is not None:
-        empty_folder(spark, f"{path}/_temporary")  # or the parts of a killed job would be committed with ours
+    empty_folder(spark, f"{path}/_temporary")  # or the parts of a killed job would be committed with ours
     _save(spark.read.parquet(literal(staging)), path, format, "overwrite" if earlier else "append")
     empty_folder(spark, staging)
 

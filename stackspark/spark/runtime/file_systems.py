@@ -85,7 +85,7 @@ class SparkFolder:
             if has_jvm(self._spark):
                 HadoopFolder(self._spark, self.path).try_writing()
             else:
-                self.clear(_PROBE)
+                self.clear(f"_temporary/{_PROBE}")  # Spark removes that folder when it next writes here
         except Exception as error:  # Py4J and Spark Connect share no narrower base
             raise OutputError(f"{self.path} cannot be written ({first_line(error)})") from error
 
