@@ -21,11 +21,11 @@ def meta_features(scores: NamedScores, learners: Sequence[str]) -> NamedScores:
     Under a learner's own name is its score, averaged over its views. Its other columns follow. Last come
     the measures of evidence, from the pipeline that measures it best.
     """
-    features = {}
+    features: NamedScores = {}
     for learner in learners:
         own = {name: scores[name] for name in sorted(scores) if source_of(name) == learner}
         views = [name for view in get_args(View) if (name := f"{learner}_{view}") in own]
-        features[learner] = sum(own[name] for name in views) / np.float64(len(views))
+        features[learner] = np.mean([own[name] for name in views], axis=0)
         features |= {name: columns for name, columns in own.items() if name != views[0]}
     features = {name: columns.clip(-_SCORE_LIMIT, _SCORE_LIMIT) for name, columns in features.items()}
     for measure in (EVIDENCE, KNOWN_SHARE):

@@ -72,7 +72,7 @@ def _sum_terms(counts: SparseRows, table: NDArray[np.float32]) -> tuple[NDArray,
             for at in range(len(columns)):
                 term = table[columns[at], start:]
                 a, b, c, d = a + term[0], b + term[1], c + term[2], d + term[3]
-                squares += max(term[0], np.float32(0))
+                squares += max(term[0], 0.0)
                 count += values[at] * (term[0] > 0)
             sums[row, start : start + _BLOCK] = a, b, c, d
             if start == 0:
