@@ -17,7 +17,10 @@ def term_moments(examples: Examples, classes: int) -> dict[str, Any]:
         totals = np.zeros((x.shape[1], classes + 1)) if totals is None else totals
         _add_term_moments(totals, to_sparse(x), y)
         rows += np.bincount(y, minlength=classes)
-    return {} if totals is None else {"rows": rows, "sums": totals[:, :-1].T.copy(), "squares": totals[:, -1]}
+    if totals is None:
+        return {}
+    by_term = np.ascontiguousarray(totals.T, np.float32)  # half as much to send
+    return {"rows": rows, "sums": by_term[:-1], "squares": by_term[-1]}
 
 
 def cross_products(examples: Examples, classes: int) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def fit(x: Matrix, y: Classes, settings: NbSettings, seed: int) -> Linear | Gaus
 
 
 def from_term_moments(moments: dict[str, Any], settings: NbSettings) -> Linear:
-    smoothed, rows = moments["sums"] + settings.smoothing, moments["rows"]
+    smoothed, rows = moments["sums"].astype(np.float64) + settings.smoothing, moments["rows"]
     return Linear.of(np.log(smoothed / smoothed.sum(axis=1, keepdims=True)), np.log(rows / rows.sum()))
 
 

@@ -1,5 +1,7 @@
 """The one definition of a copy, which folds, accounting and test overlap share."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -28,10 +30,16 @@ def fingerprint_column(review: Column) -> Column:
     return fingerprint(review)
 
 
-def sample_fingerprints(frame: DataFrame, name: str) -> NDArray[np.int64]:
+def sample_fingerprints(frame: DataFrame, name: str, rows: int) -> NDArray[np.int64]:
     """The lowest SAMPLED_FINGERPRINTS distinct values of the column `name`, or all if there are fewer.
 
     They are sorted. Since they are hashes, they are a random sample that any other data can be compared with.
     """
-    lowest = frame.select(name).dropna().distinct().orderBy(name).limit(SAMPLED_FINGERPRINTS)
-    return np.sort(np.array(lowest.agg(F.collect_list(name)).collect()[0][0], np.int64))
+    share = min(Fraction(2 * SAMPLED_FINGERPRINTS, rows), Fraction(1))
+    # The lowest hashes nearly always lie in the lowest part of the range, which spares Spark most of the rows.
+    for limit in dict.fromkeys([int(share * (2**64 - 1)) - 2**63, 2**63 - 1]):
+        lowest = frame.select(name).where(F.col(name) <= limit).distinct().orderBy(name)
+        found = lowest.limit(SAMPLED_FINGERPRINTS).agg(F.collect_list(name)).collect()[0][0]
+        if len(found) == SAMPLED_FINGERPRINTS:
+            break
+    return np.sort(np.array(found, np.int64))

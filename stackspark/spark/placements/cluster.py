@@ -46,6 +46,7 @@ from stackspark.spark.runtime.tasks import Batches, collect_results, driver_thre
 # The text of one partition, in task budgets. Larger partitions start the solver nearer to its optimum.
 _SMALLEST_PARTITION, _LARGEST_PARTITION = 0.25, 6
 _FEWEST_VALIDATED = 10  # a class keeps this many of its held-out rows when there are too many in all
+_MOST_SCORING_TASKS = 8  # each must be sent all the learners
 _IS_WITHHELD = "fold = 0 or text_fold = 0"
 
 
@@ -58,9 +59,11 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
         with_values = not all(_is_weighted_text(run, plan) for plan in run.plans if _reads_every_row(plan))
         blocks = make_blocks(run.rows.frame, run.source, with_values, F.expr(_IS_WITHHELD))
         caches.enter_context(cached(blocks))
-        fitter = _Fitter(run, placement, blocks, partitions, caches)
-        pipelines = fitter.fit(with_held_out=False)
-        out_of_fold = _score_held_out(run, pipelines)
+        fitter, held_out = _Fitter(run, placement, blocks, partitions, caches), _held_out_rows(run)
+        with driver_threads(blocks.sparkSession, 1) as thread:
+            thread.submit(caches.enter_context(cached(held_out)).count)  # while the fits leave cores idle
+            pipelines = fitter.fit(with_held_out=False)
+        out_of_fold = collect_results(held_out, partial(_score, run.source, pipelines))
         # Groups, copies and ties in time can make the held-out share larger than was planned.
         if should_refit(run.settings, 1 - fitter.class_counts.sum() / run.rows.total):
             log.info("  learning from the held-out rows too")
@@ -248,14 +251,16 @@ def _fit_in_one_task(
     )
 
 
-def _score_held_out(run: BaseLevelRun, pipelines: Sequence[FeaturePipeline]) -> list[OutOfFoldScores]:
-    source, most_rows = run.source, min(run.most_meta_rows, run.settings.meta.max_holdout_rows)
-
-    def score(batches: Batches) -> Iterator[OutOfFoldScores]:
-        for table in map(pa.table, filter(len, batches)):
-            scores = [base_scores(pipelines, views) for _, views in source.views(table, source.view_names)]
-            yield OutOfFoldScores.of(table, join_rows(scores))
-
+def _held_out_rows(run: BaseLevelRun) -> DataFrame:
+    most_rows = min(run.most_meta_rows, run.settings.meta.max_holdout_rows)
     quotas = np.maximum(proportional_quotas(run.rows.class_counts, most_rows), _FEWEST_VALIDATED)
     held_out = first_of_each_class(run.rows.frame.where("fold = 0 and text_fold = 0"), quotas)
-    return collect_results(held_out.repartition(min(run.rows.slots, 8)), score)
+    return held_out.repartition(min(run.rows.slots, _MOST_SCORING_TASKS))
+
+
+def _score(
+    source: Source, pipelines: Sequence[FeaturePipeline], batches: Batches
+) -> Iterator[OutOfFoldScores]:
+    for table in map(pa.table, filter(len, batches)):
+        scores = [base_scores(pipelines, views) for _, views in source.views(table, source.view_names)]
+        yield OutOfFoldScores.of(table, join_rows(scores))

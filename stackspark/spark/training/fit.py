@@ -67,7 +67,12 @@ def train_stack(
     checkpoints = replace(checkpoints, trusts_pickle=has_pickles).given(
         placement.name, settings.task_budget_mb, folds.held_out, folds.share, folds.refit
     )
-    with stopwatch.stage("training the base learners", rows.total), with_folds(rows, folds) as folded:
+    with (
+        stopwatch.stage("training the base learners", rows.total),
+        with_folds(rows, folds) as folded,
+        driver_threads(spark, 1) as thread,
+    ):
+        fingerprints = thread.submit(_sample_of_texts, rows)
         run = BaseLevelRun(
             folded, source, plan_pipelines(settings, source.view_names), folds, settings, checkpoints
         )
@@ -83,8 +88,7 @@ def train_stack(
         "seed": settings.seed,
         "versions": _versions(spark),
     }
-    with stopwatch.stage("choosing the meta learner"), driver_threads(spark, 1) as thread:
-        fingerprints = thread.submit(_sample_of_texts, rows)
+    with stopwatch.stage("choosing the meta learner"):
         stack, record = train_meta_level(
             spark, rows.slots, base.pipelines, meta_rows, identity["key"], settings, details
         )
@@ -112,7 +116,11 @@ def _join_scores(
 
 def _sample_of_texts(rows: Dataset) -> NDArray[np.int64] | None:
     """Fingerprints of tokens or vectors could not be compared with those of other text."""
-    return sample_fingerprints(rows.frame, "fingerprint") if (REVIEW, "binary") in rows.frame.dtypes else None
+    return (
+        sample_fingerprints(rows.frame, "fingerprint", rows.total)
+        if (REVIEW, "binary") in rows.frame.dtypes
+        else None
+    )
 
 
 def train_meta_level(
