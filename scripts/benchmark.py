@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import accuracy, deep, peers, scoring, training, wide
-from benchmarks.tasks import CORPORA, TASKS
+from benchmarks.tasks import CORPORA, LARGE_CORPORA, TASKS
 from threadpoolctl import threadpool_limits
 
 SECTIONS = {
@@ -19,7 +19,10 @@ SECTIONS = {
     "predict": scoring.time_predict,
     "score": scoring.time_score,
     "text": scoring.time_text,
-    "million": training.time_million,
+    **{corpus: partial(training.time_full_dump, corpus) for corpus in LARGE_CORPORA},
+    **{f"mllib-{corpus}": partial(training.time_mllib, corpus) for corpus in LARGE_CORPORA},
+    "lines": training.time_one_liners,
+    "classes": training.time_many_classes,
     "python": wide.time_python,
     "commands": wide.time_commands,
     **{f"deep-{corpus}": partial(deep.compare, corpus) for corpus in CORPORA},
@@ -30,7 +33,7 @@ SECTIONS = {
 def main() -> None:
     parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=lambda it: Path(it).absolute())
+    parser.add_argument("work", type=lambda path: Path(path).absolute())
     parser.add_argument(
         "sections", nargs="*", default=[*TASKS, *SECTIONS], help=" ".join([*TASKS, *SECTIONS])
     )

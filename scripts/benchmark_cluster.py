@@ -2,7 +2,7 @@
 
     python scripts/benchmark_cluster.py ARCHIVE SMALL_DUMP LARGE_DUMP WORK_DIR
 
-ARCHIVE is from scripts/pack.sh, and the dumps are from scripts/make_large_dump.py.
+ARCHIVE is from scripts/pack.sh, and the dumps are real reviews, such as a corpus and a tenth of it.
 """
 
 import os

@@ -34,5 +34,8 @@ def compare(data: Path, work: Path, tasks: list[str], rivals: list[str]) -> None
                 spark.catalog.clearCache()
             row(
                 task,
-                *(f"{100 * (it(reviews.text.tolist()) == reviews.label).mean():.2f}" for it in predictors),
+                *(
+                    f"{100 * (predict(reviews.text.tolist()) == reviews.label).mean():.2f}"
+                    for predict in predictors
+                ),
             )

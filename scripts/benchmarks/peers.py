@@ -15,6 +15,7 @@ Predict = Callable[[list[str]], Any]
 
 NAMES = ["scikit-learn SVM", "scikit-learn stack", "fastText", "MLlib linear", "MLlib stack"]
 
+_LARGE_FROM_ROWS = 100_000  # from here fastText's default of 5 epochs is enough
 _PUNCTUATION = re.compile(r"""([.,!?;:()"/\u3000-\u9fff\uff00-\uffef])""")
 
 
@@ -82,8 +83,9 @@ def fast_text(train: Path, model: Path) -> Predict:
             f"__label__{label} {for_fasttext(text)}\n"
             for text, label in zip(reviews.text, reviews.label, strict=True)
         )
+    epochs = 10 if len(reviews) < _LARGE_FROM_ROWS else 5
     fitted = fasttext.train_supervised(
-        str(model / "train.txt"), wordNgrams=2, dim=10, epoch=10, lr=0.5, thread=2, verbose=0
+        str(model / "train.txt"), wordNgrams=2, dim=10, epoch=epochs, lr=0.5, thread=2, verbose=0
     )
     fitted.save_model(str(model / "model.bin"))
     (model / "train.txt").unlink()
@@ -98,7 +100,7 @@ def load_fast_text(model: Path) -> Predict:
 
 def _fast_text_predictor(fitted: Any) -> Predict:
     return lambda texts: [
-        int(it[0].removeprefix("__label__")) for it in fitted.predict(list(map(for_fasttext, texts)))[0]
+        int(best[0].removeprefix("__label__")) for best in fitted.predict(list(map(for_fasttext, texts)))[0]
     ]
 
 
@@ -159,7 +161,7 @@ def mllib(spark: Any, train: Path, model: Path, stacked: bool) -> Predict:
 
     def predict(texts: list[str]) -> list[float]:
         scored = pipeline.transform(spark.createDataFrame(pd.DataFrame({"text": texts})))
-        return [it.prediction for it in scored.select("prediction").collect()]
+        return [row.prediction for row in scored.select("prediction").collect()]
 
     return predict
 

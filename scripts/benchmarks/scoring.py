@@ -6,7 +6,6 @@ from pathlib import Path
 
 import fasttext
 import pandas as pd
-from make_large_dump import make_large_dump
 from pyspark.ml import PipelineModel
 from pyspark.sql import functions as F
 from sklearn.feature_extraction.text import HashingVectorizer
@@ -14,18 +13,16 @@ from sklearn.feature_extraction.text import HashingVectorizer
 import stackspark
 from benchmarks.peers import for_fasttext
 from benchmarks.tables import PRESETS, STACKSPARK, heading, row, run, seconds
-from benchmarks.tasks import CORPORA
+from benchmarks.tasks import CORPORA, prepare
 from stackspark import SentimentStackModel
 from stackspark.cli.session import spark_session
 from stackspark.settings import load_settings
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, chunks
 from stackspark.text.vocabulary import HashedTerms
 
-SCORED_ROWS = 500_000
-
 
 def time_text(data: Path, work: Path) -> None:
-    tokeniser = Tokeniser(load_settings("default", {"text.words.ngrams": [1, 2]}).text)
+    tokeniser = Tokeniser.latest(load_settings("default", {"text.words.ngrams": [1, 2]}).text)
     ours, theirs = (
         Vectoriser(tokeniser, {"words": HashedTerms(2**20)}),
         HashingVectorizer(ngram_range=(1, 2), norm=None),
@@ -35,14 +32,16 @@ def time_text(data: Path, work: Path) -> None:
     for corpus in CORPORA:
         texts = pd.read_parquet(data / corpus / "test.parquet").text.tolist()
         megabytes = sum(len(text.encode()) for text in texts) / 1e6
-        took = seconds(lambda texts=texts: sum(len(ours.views(texts[it]).counts) for it in chunks(texts)))
+        took = seconds(
+            lambda texts=texts: sum(len(ours.views(texts[chunk]).counts) for chunk in chunks(texts))
+        )
         row(corpus, f"{megabytes / took:.0f}", f"{megabytes / seconds(partial(theirs.transform, texts)):.1f}")
 
 
 def time_predict(data: Path, work: Path) -> None:
     texts, short = pd.read_parquet(work / "imdb" / "test.parquet").text.tolist(), "Not worth the money."
     peer = fasttext.load_model(str(work / "imdb" / "fastText" / "model.bin"))
-    predictors = {f"stackspark {it}": stackspark.load(work / "imdb" / it).predict for it in PRESETS}
+    predictors = {f"stackspark {name}": stackspark.load(work / "imdb" / name).predict for name in PRESETS}
     predictors["fastText"] = lambda reviews: peer.predict(list(map(for_fasttext, reviews)))
     heading("predict, one core", "IMDB reviews a second", "one short review, median ms")
     for name, predict in predictors.items():
@@ -57,27 +56,26 @@ def time_predict(data: Path, work: Path) -> None:
 
 
 def time_score(data: Path, work: Path) -> None:
-    models, dump = work / "imdb", work / "to-score"
-    if not dump.exists():
-        make_large_dump(models / "test.parquet", SCORED_ROWS, dump)
+    models, dump = work / "imdb", prepare("films", data, work / "films")[0]
+    rows = len(pd.read_parquet(dump, columns=["label"]))
     with spark_session() as spark:
         nothing = F.pandas_udf(lambda texts: pd.Series(0.0, texts.index), "double")
         transforms = {
-            "a pandas UDF that does nothing": lambda it: it.withColumns(
+            "a pandas UDF that does nothing": lambda frame: frame.withColumns(
                 {"prediction": nothing("text"), "probability": F.lit(0)}
             )
         }
         transforms |= {
-            f"stackspark {it}": SentimentStackModel.load(str(models / it)).transform for it in PRESETS
+            f"stackspark {name}": SentimentStackModel.load(str(models / name)).transform for name in PRESETS
         }
         transforms |= {
-            it: PipelineModel.load(str(models / it)).transform for it in ("MLlib linear", "MLlib stack")
+            name: PipelineModel.load(str(models / name)).transform for name in ("MLlib linear", "MLlib stack")
         }
-        heading(f"score {SCORED_ROWS:,} reviews, Parquet to Parquet", "reviews a second")
+        heading(f"score {rows:,} reviews, Parquet to Parquet", "reviews a second")
         for name, transform in transforms.items():
             for source in (models / "test.parquet", dump):  # the first is to warm up
                 scored = transform(spark.read.parquet(str(source))).select(
                     "text", "label", "prediction", "probability"
                 )
                 took = seconds(partial(scored.write.parquet, str(work / "scores"), "overwrite"))
-            row(name, f"{SCORED_ROWS / took:,.0f}")
+            row(name, f"{rows / took:,.0f}")

@@ -5,11 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 CORPORA = ["imdb", "amazon", "yelp"]
+LARGE_CORPORA = ["films", "games"]
 SHORT_OR_UNSPACED = ["sentences", "chinese"]  # scikit-learn's expert adds character n-grams for these
 TASKS = [
     *CORPORA,
-    *(f"{it}-3000" for it in CORPORA),
-    *(f"{it}-{classes}" for it in ("amazon", "yelp") for classes in (3, 5)),
+    *(f"{corpus}-3000" for corpus in CORPORA),
+    *(f"{corpus}-{classes}" for corpus in ("amazon", "yelp") for classes in (3, 5)),
     *SHORT_OR_UNSPACED,
 ]
 
@@ -17,7 +18,7 @@ TASKS = [
 def prepare(task: str, data: Path, folder: Path) -> tuple[Path, Path]:
     """Train and test files with the columns text and label, an integer from 0."""
     corpus, _, variant = task.partition("-")
-    if corpus in CORPORA:
+    if corpus in CORPORA + LARGE_CORPORA:
         parts = [pd.read_parquet(data / corpus / f"{name}.parquet") for name in ("train", "test")]
     else:
         if corpus == "chinese":
@@ -36,5 +37,7 @@ def prepare(task: str, data: Path, folder: Path) -> tuple[Path, Path]:
             part = part.assign(label=part.stars.map(classes.get(variant, {1: 0, 2: 0, 4: 1, 5: 1}))).dropna()
         part = part[["text"]].assign(label=part.label.factorize(sort=True)[0])
         is_sampled = variant == "3000" and path == paths[0]
-        (part.sample(3_000, random_state=0) if is_sampled else part).to_parquet(path, index=False)
+        (part.sample(3_000, random_state=0) if is_sampled else part).to_parquet(
+            path, index=False, row_group_size=20_000
+        )
     return paths

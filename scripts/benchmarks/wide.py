@@ -18,14 +18,16 @@ TO_CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхий�
 
 def time_python(data: Path, work: Path) -> None:
     texts = pd.read_parquet(work / "amazon" / "test.parquet").text.tolist()
-    two, five, chinese = (stackspark.load(work / it / "default") for it in ("amazon", "amazon-5", "chinese"))
+    two, five, chinese = (
+        stackspark.load(work / task / "default") for task in ("amazon", "amazon-5", "chinese")
+    )
     cases = {
         "predict, Amazon": (two.predict, texts),
         "predict, 5 classes": (five.predict, texts),
         "predict, one-line reviews": (two.predict, [text[:50] for text in texts] * 10),
         "predict, reviews of 700,000 characters": (
             two.predict,
-            [" ".join(texts[it::12]) for it in range(12)],
+            [" ".join(texts[start::12]) for start in range(12)],
         ),
         "predict, Cyrillic letters": (two.predict, [text.translate(TO_CYRILLIC) for text in texts]),
         "predict, Chinese": (
@@ -76,8 +78,8 @@ def _watched(command: list[object]) -> tuple[str, int]:
     ) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
-                workers = [it for it in process.children(recursive=True) if "python" in it.name()]
-                peak = max([peak, *(it.memory_info().rss for it in workers)])
+                workers = [child for child in process.children(recursive=True) if "python" in child.name()]
+                peak = max([peak, *(worker.memory_info().rss for worker in workers)])
             time.sleep(0.25)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)

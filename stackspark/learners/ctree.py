@@ -77,7 +77,7 @@ def _best_cut(values: NDArray, y: Classes, counts: NDArray, min_leaf: int) -> fl
     allowed = (left_sizes >= min_leaf) & (len(y) - left_sizes >= min_leaf)
     if not allowed.any():
         return None
-    # The same test, on the indicator of going left, whose squares sum to its count.
+    # Apply the same test to the indicator of going left. Its sum of squares is simply its count.
     statistics = _statistic(left_counts[:, allowed], left_sizes[allowed], counts)
     return float(cuts[allowed][statistics.argmax()])
 

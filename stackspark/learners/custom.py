@@ -36,7 +36,7 @@ class Pickled:
 
 
 def make_estimator(settings: CustomSettings) -> Any:
-    """A new, unfitted estimator, from an instance or from a class's dotted path."""
+    """Make a new, unfitted estimator from an instance or from a class's dotted path."""
     try:
         if isinstance(settings.estimator, str):
             return pkgutil.resolve_name(settings.estimator)(**settings.params)

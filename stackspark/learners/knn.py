@@ -37,7 +37,7 @@ def fit(x: Matrix, y: Classes, settings: KnnSettings, seed: int) -> Neighbours:
 def _votes(x: SparseRows, exemplars: NDArray, half_norms: NDArray, classes: NDArray, k: int) -> NDArray:
     votes = np.zeros((len(x.offsets) - 1, classes.max() + 1))
     for row in range(len(votes)):
-        distances = half_norms.copy()  # ranks as the distance does: the row's own norm is the same for all
+        distances = half_norms.copy()  # the row's own norm is left out, as it cannot change the order
         columns, values = row_of(x, row)
         for at in range(len(columns)):
             feature, value = exemplars[columns[at]], values[at]
@@ -52,7 +52,10 @@ def _votes(x: SparseRows, exemplars: NDArray, half_norms: NDArray, classes: NDAr
 
 @kernel
 def _at_least_nearest(distances: NDArray[np.float32], k: int) -> NDArray[np.uint32]:
-    """A short list that holds the k nearest: the k-th smallest of several groups' minima bounds them."""
+    """Return a short list of rows that includes the k nearest.
+
+    The distances are dealt into 2k groups. At least k rows are as near as the k-th smallest group minimum.
+    """
     minima = distances[: 2 * k].copy()
     for start in range(len(minima), len(distances), len(minima)):
         group = distances[start : start + len(minima)]

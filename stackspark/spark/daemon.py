@@ -12,7 +12,7 @@ PRELOAD = "STACKSPARK_PRELOAD"  # set to "training" to load what the fits need a
 
 
 def _is_spare_archive(entry: str) -> bool:
-    """Python reads every archive on its path again before each task, and compiles what is in one anew."""
+    """Whether a worker can do without this archive. Each one on its path is read again before every task."""
     path = Path(entry)
     is_copy_of_installed = path.name == "pyspark.zip" and (path.parents[2] / "__init__.py").exists()
     return is_copy_of_installed or (path.name.startswith("spark-core") and path.suffix == ".jar")

@@ -1,4 +1,8 @@
-"""Count the reviews that hold each n-gram. A tally is a sorted array of key | count."""
+"""Document frequencies: the number of reviews that hold each n-gram.
+
+They are kept as one sorted array, each entry of which has an n-gram's key in its high bits and the count in
+its low bits. So merging counts takes one sort.
+"""
 
 from collections.abc import Iterable
 
@@ -19,8 +23,8 @@ def document_frequencies(grams: Grams) -> Frequencies:
     return _sum_runs(occurrences, True)
 
 
-def merge(tallies: Iterable[Frequencies]) -> Frequencies:
-    entries = np.concatenate([np.empty(0, np.uint64), *tallies])
+def merge(parts: Iterable[Frequencies]) -> Frequencies:
+    entries = np.concatenate([np.empty(0, np.uint64), *parts])
     entries.sort()
     return _sum_runs(entries, False)
 
@@ -30,14 +34,14 @@ def total(counts: Frequencies) -> int:
 
 
 def most_common(counts: Frequencies, at_least: int, limit: int) -> Frequencies:
-    """The entries counted `at_least` times, commonest first and then by key, so that order is repeatable."""
+    """Keep the entries counted `at_least` times: commonest first, and then by key to be repeatable."""
     common = np.sort(counts[counts & LOW_MASK >= at_least])
     return common[np.argsort(LOW_MASK - (common & LOW_MASK), kind="stable")[:limit]]
 
 
 @kernel
 def _sum_runs(entries: NDArray[np.uint64], low_bits_are_rows: bool) -> Frequencies:
-    """Collapse each key's run to the number of distinct rows in it, or to the sum of its counts."""
+    """Replace each run of equal keys by one entry, which counts its distinct rows or adds up its counts."""
     sums = np.zeros(len(entries) + 1, np.uint64)
     size, total, previous = np.uint64(0), np.uint64(0), NO_KEY
     for entry in entries[np.searchsorted(entries, LOW_MASK, side="right") :]:

@@ -77,12 +77,12 @@ def dump(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def on_mllib():
-    """Options for a short run that still has MLlib fit its four learners."""
+def on_cluster():
+    """Options for a short run under placement `cluster`, in two partitions."""
     settings = [
-        "placement=mllib",
+        "task_budget_mb=0.1",
         "meta.refit=false",
-        "learners.svm.iterations=4",
         "learners.nnet.iterations=6",
+        "learners.rpart.max_depth=3",
     ]
-    return [part for setting in [*settings, "learners.rpart.max_depth=3"] for part in ("--set", setting)]
+    return [part for setting in settings for part in ("--set", setting)]

@@ -10,15 +10,15 @@ pytestmark = pytest.mark.slow
 TEXTS = make_reviews(100, seed=1, noise=0.4).text
 
 
-def test_a_killed_run_resumes_from_its_finished_stages(start, dump, on_mllib, tmp_path):
-    train = ["stackspark", "train", dump, *on_mllib, "--model"]
+def test_a_killed_run_resumes_from_its_finished_stages(start, dump, on_cluster, tmp_path):
+    train = ["stackspark", "train", dump, *on_cluster, "--model"]
     resumable = [*train, tmp_path / "resumed", "--work-dir", tmp_path / "work"]
     first = start(*resumable)
     first.wait_until(lambda: list(tmp_path.glob("work/nb-words-*/*/manifest.json")))
     first.kill()
     assert not (tmp_path / "resumed").exists()
     second = start(*resumable).finish().stderr
-    assert all(f"Resumed {stage}" in second for stage in ("vocabulary", "statistics", "features", "nb-words"))
+    assert all(f"Resumed {stage}" in second for stage in ("vocabulary", "statistics", "nb-words"))
     assert "nb learnt" not in second
     assert "learnt" in second
     start(*train, tmp_path / "straight").finish()
@@ -50,6 +50,6 @@ def test_a_score_that_fails_leaves_nothing_that_looks_complete(start, dump, tmp_
         "--output",
         tmp_path / "out",
     )
-    scoring.wait_until(lambda: list(tmp_path.glob("out/_temporary/**/part-*")))
+    scoring.wait_until(lambda: list(tmp_path.glob("out/_stackspark-staging-*/**/part-*")))
     scoring.kill()
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["_temporary"]
+    assert all(path.name.startswith("_stackspark-staging") for path in (tmp_path / "out").iterdir())

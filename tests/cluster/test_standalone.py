@@ -60,10 +60,11 @@ def cluster(archive, tmp_path):
     subprocess.run([script, "stop", folder], check=True)
 
 
-def test_training_survives_a_killed_worker_with_the_same_result(cluster, start, dump, on_mllib, tmp_path):
-    train = [*cluster.submit, ROOT / "jobs/train.py", dump, *on_mllib, "--json", "--model"]
+def test_training_survives_a_killed_worker_with_the_same_result(cluster, start, dump, on_cluster, tmp_path):
+    train = [*cluster.submit, ROOT / "jobs/train.py", dump, *on_cluster, "--json", "--model"]
     summary = json.loads(start(*train, tmp_path / "calm").finish().stdout)
-    assert sum(learner["engine"] == "mllib" for learner in summary["learners"].values()) == 4
+    engines = {name: summary["learners"][name]["engine"] for name in ("svm", "nb", "rpart", "nnet")}
+    assert engines == {"svm": "cluster", "nb": "cluster", "rpart": "mllib", "nnet": "mllib"}
     assert summary["stack"]["validation_accuracy"] > 0.8
     disturbed = start(*train, tmp_path / "disturbed")
     disturbed.wait_until(lambda: "learnt from" in disturbed.stderr)
@@ -93,7 +94,7 @@ def test_scoring_survives_a_killed_worker_and_loses_no_row(cluster, start, dump,
         "--output",
         output,
     )
-    scoring.wait_until(lambda: len(list(output.glob("_temporary/0/task_*"))) >= 4)
+    scoring.wait_until(lambda: len(list(output.glob("_stackspark-staging-*/**/task_*"))) >= 4)
     cluster.kill_a_worker()
     assert not (output / "_SUCCESS").exists()
     assert "Lost executor" in scoring.finish().stderr

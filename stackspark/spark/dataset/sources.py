@@ -42,7 +42,7 @@ class Source(Protocol):
         """The columns of the payload."""
 
     def views(self, table: pa.Table, names: Collection[str]) -> Iterator[tuple[slice, Views]]:
-        """The named views of successive runs of rows."""
+        """Yield the named views of each chunk of the table's rows."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Payload:
     """The columns that hold a review, with what Spark needs to know of them."""
 
     columns: dict[str, Column]
-    size: Column  # bytes of text, or entries of vectors, which come to about the same
+    size: Column  # bytes of text, or entries of vectors; a review has about as many of either
     fingerprint: Column  # the same for copies; null for a blank review
     key: Column
     is_cached: bool = False  # whether the DataFrame that has these columns is cached already
@@ -90,7 +90,7 @@ class TextSource:
 @stored("vector_source")
 @dataclass(frozen=True)
 class VectorSource:
-    """`features` is the view "words"; `features_chars` and `features_order` join it where they exist."""
+    """Reads `features` as the view "words", and `features_chars` and `features_order` where they exist."""
 
     widths: dict[str, int]
     terms_per_token: int  # 0 without an order column

@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +24,11 @@ from pyspark.sql import functions as F
 from stackspark.ensemble.base_level import BaseLearner, FeaturePipeline, base_scores, join_rows
 from stackspark.ensemble.base_training import FrequenciesByView, PipelinePlan, fit_pipelines, too_few_rows
 from stackspark.errors import InputError
-from stackspark.features.transforms import SAMPLE_ROWS, FeatureTransform, class_frequencies, learn_weights
+from stackspark.features.transforms import SAMPLE_ROWS, FeatureSpec, class_frequencies, learn_weights
 from stackspark.learners.fitting import FittedEstimator, balanced_quotas, proportional_quotas, quotas_for
 from stackspark.learners.scores import with_class_shares
 from stackspark.progress import log
+from stackspark.settings.learners import LearnerSettings
 from stackspark.settings.schema import MEGABYTE
 from stackspark.spark.dataset.folds import should_refit, task_load
 from stackspark.spark.dataset.rows import HASH_RANGE, by_class, cached, first_of_each_class
@@ -45,7 +46,7 @@ from stackspark.spark.runtime.tasks import Batches, collect_results, driver_thre
 
 # The text of one partition, in task budgets. Larger partitions start the solver nearer to its optimum.
 _SMALLEST_PARTITION, _LARGEST_PARTITION = 0.25, 6
-_FEWEST_VALIDATED = 10  # a class keeps this many of its held-out rows when there are too many in all
+_FEWEST_OF_A_CLASS = 10  # that are kept when a sample or the held-out rows must be cut down
 _MOST_SCORING_TASKS = 8  # each must be sent all the learners
 _IS_WITHHELD = "fold = 0 or text_fold = 0"
 
@@ -54,187 +55,188 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
     budget = run.settings.task_budget_mb * MEGABYTE
     most_partitions = math.ceil(task_load(run.rows) / (_SMALLEST_PARTITION * budget))
     partitions = min(run.rows.full_waves(_LARGEST_PARTITION * budget), most_partitions)
-    with ExitStack() as caches:
+    with ExitStack() as caches, driver_threads(run.rows.frame.sparkSession, 1) as thread:
         run = replace(run, rows=caches.enter_context(run.rows.spread(partitions)))
-        with_values = not all(_is_weighted_text(run, plan) for plan in run.plans if _reads_every_row(plan))
-        blocks = make_blocks(run.rows.frame, run.source, with_values, F.expr(_IS_WITHHELD))
-        caches.enter_context(cached(blocks))
-        fitter, held_out = _Fitter(run, placement, blocks, partitions, caches), _held_out_rows(run)
-        with driver_threads(blocks.sparkSession, 1) as thread:
-            thread.submit(caches.enter_context(cached(held_out)).count)  # while the fits leave cores idle
-            pipelines = fitter.fit(with_held_out=False)
+        rows, with_values = run.rows.frame, any(_needs_values(run, plan) for plan in run.plans)
+        blocks = caches.enter_context(
+            cached(make_blocks(rows, run.source, with_values, F.expr(_IS_WITHHELD)))
+        )
+        blocks.count()  # fills the cache in many small tasks, whose progress can be shown
+        held_out = caches.enter_context(cached(_held_out_rows(run)))
+        thread.submit(held_out.count)  # this runs whenever the fits leave a core idle
+
+        first = _Round(
+            replace(run, checkpoints=run.checkpoints.given("held out")),
+            placement,
+            rows.where(f"not ({_IS_WITHHELD})"),
+            blocks.where("not withheld"),
+            partitions,
+            caches,
+        )
+        pipelines = first.fit()
         out_of_fold = collect_results(held_out, partial(_score, run.source, pipelines))
         # Groups, copies and ties in time can make the held-out share larger than was planned.
-        if should_refit(run.settings, 1 - fitter.class_counts.sum() / run.rows.total):
+        if should_refit(run.settings, 1 - first.class_counts.sum() / run.rows.total):
             log.info("  learning from the held-out rows too")
-            pipelines = fitter.fit(with_held_out=True)
+            refit = replace(first, run=run, rows=rows, blocks=blocks)
+            # A sample that already left rows out would be no better for having a few more to choose from.
+            keeps_sample = first.sample_quotas.sum() < first.class_counts.sum()
+            pipelines = refit.fit(pipelines if keeps_sample else ())
         return BaseLevelResult(pipelines, [out_of_fold])
 
 
-def _reads_every_row(plan: PipelinePlan) -> bool:
-    return any(spans_cluster(learner) and not learner.max_rows for learner in plan.learners.values())
+def _reads_every_row(learner: LearnerSettings) -> bool:
+    return spans_cluster(learner) and not learner.max_rows
 
 
 def _is_weighted_text(run: BaseLevelRun, plan: PipelinePlan) -> bool:
-    """Such a transform needs no sample, and no values. Vectors may prove to hold measurements, which do."""
+    """Weighted vectors do not count, since only a sample shows whether they hold measurements."""
     return plan.spec.features == "weighted" and isinstance(run.source, TextSource)
 
 
-class _Fitter:
-    """Fits every pipeline: first without the held-out rows, and then perhaps with them."""
+def _needs_values(run: BaseLevelRun, plan: PipelinePlan) -> bool:
+    return any(map(_reads_every_row, plan.learners.values())) and not _is_weighted_text(run, plan)
 
-    def __init__(
-        self, run: BaseLevelRun, placement: str, blocks: DataFrame, partitions: int, caches: ExitStack
-    ) -> None:
-        self._run, self._placement, self._caches = run, placement, caches
-        self._blocks, self._partitions = blocks, partitions
-        self._frequencies: FrequenciesByView = {}
-        self._solutions: dict[str, dict[str, Any]] = {plan.spec.name: {} for plan in run.plans}
-        self._first_fit: list[FeaturePipeline] = []
 
-    @property
-    def class_counts(self) -> NDArray[np.int64]:
-        """The rows of each class that the latest fit could learn from."""
-        return next(iter(self._frequencies.values()))[:, -1]
+def _needs_sample(run: BaseLevelRun, plan: PipelinePlan) -> bool:
+    return not (_is_weighted_text(run, plan) and all(map(_reads_every_row, plan.learners.values())))
 
-    def fit(self, with_held_out: bool) -> list[FeaturePipeline]:
-        run = self._run
-        self._checkpoints = run.checkpoints.given(with_held_out)
-        self._rows = run.rows.frame if with_held_out else run.rows.frame.where(f"not ({_IS_WITHHELD})")
-        self._teaching = self._blocks if with_held_out else self._blocks.where("not withheld")
-        self._add_frequencies(self._blocks.where(F.col("withheld") == with_held_out))
-        # A sample that already left rows out would be no better for a refit.
-        self._keeps_sampled = with_held_out and self._sample_quotas().sum() < self.class_counts.sum()
-        with driver_threads(self._rows.sparkSession, 1 + len(run.plans)) as threads:
-            sampled = threads.submit(self._fit_on_sample)
-            fits = [threads.submit(self._fit_pipeline, at, sampled) for at in range(len(run.plans))]
-            self._first_fit = [fit.result() for fit in fits]
-        return self._first_fit
 
-    def _add_frequencies(self, blocks: DataFrame) -> None:
-        classes = len(self._run.rows.counts)
+class _Sample(NamedTuple):
+    rows: DataFrame  # cached, with each row's `rank` in its class
+    class_counts: NDArray[np.int64]
+    pipelines: dict[FeatureSpec, FeaturePipeline]  # with only the learners that fit in one task
+
+
+@dataclass
+class _Round:
+    """One fit of every pipeline, on `rows` and on the `blocks` that were made of them."""
+
+    run: BaseLevelRun
+    placement: str
+    rows: DataFrame
+    blocks: DataFrame
+    partitions: int
+    caches: ExitStack
+    # What the linear solver found, by pipeline. A later round shares this, and so goes on from there.
+    solutions: dict[FeatureSpec, dict[str, Any]] = field(default_factory=dict)
+
+    def fit(self, earlier: Sequence[FeaturePipeline] = ()) -> list[FeaturePipeline]:
+        """Fit the pipelines side by side. Whatever `earlier` ones learnt from a sample is kept."""
+        if not self.class_counts.all():
+            label = list(self.run.rows.counts)[self.class_counts.argmin()]
+            raise InputError(
+                f"every review of the class {label!r} was held out; add some, or use placement=tasks"
+            )
+        plans = self.run.plans
+        sampled = [plan for plan in plans if _needs_sample(self.run, plan)]
+        with driver_threads(self.rows.sparkSession, 1 + len(plans)) as threads:
+            sample = threads.submit(self._fit_on_sample, sampled) if sampled and not earlier else None
+            fit_pipeline = partial(self._fit_pipeline, sample)
+            return list(threads.map(fit_pipeline, plans, earlier or [None] * len(plans)))
+
+    @cached_property
+    def frequencies(self) -> FrequenciesByView:
+        classes = len(self.run.rows.counts)
 
         def count(examples: Any) -> dict[str, Any]:
             found = class_frequencies(examples, classes)
             return {} if found is None else {"frequencies": found}
 
         def count_views() -> FrequenciesByView:
-            self._blocks.count()  # fills the cache in many small tasks, whose progress can be shown
-            totals = {view: self._matrix(blocks, view).total(count) for view in self._run.source.view_names}
+            totals = {view: self._matrix(view).total(count) for view in self.run.source.view_names}
             if not all(totals.values()):
                 raise too_few_rows()
             return {view: total["frequencies"] for view, total in totals.items()}
 
-        added = self._checkpoints.stage("statistics", count_views)
-        self._frequencies = {view: own + self._frequencies.get(view, 0) for view, own in added.items()}
-        if not self.class_counts.all():
-            label = list(self._run.rows.counts)[self.class_counts.argmin()]
-            raise InputError(
-                f"every review of the class {label!r} was held out; add some, or use placement=tasks"
-            )
+        return self.run.checkpoints.stage("statistics", count_views)
 
-    def _matrix(self, blocks: DataFrame, view: str) -> BlockMatrix:
-        return BlockMatrix(blocks, self._partitions, view, self._run.source.widths[view])
+    @property
+    def class_counts(self) -> NDArray[np.int64]:
+        return next(iter(self.frequencies.values()))[:, -1]
 
-    def _sample_quotas(self) -> NDArray[np.integer]:
+    @property
+    def sample_quotas(self) -> NDArray[np.integer]:
         """The rows of each class that satisfy every sampled learner, as far as one task can hold them."""
-        run, counts = self._run, self.class_counts
+        run, counts = self.run, self.class_counts
         learners = [learner for plan in run.plans for learner in plan.learners.values()]
-        wanted = [quotas_for(own, counts) for own in learners if own.max_rows or not spans_cluster(own)]
+        wanted = [quotas_for(learner, counts) for learner in learners if not _reads_every_row(learner)]
         quotas = np.max([balanced_quotas(counts, SAMPLE_ROWS), *wanted], axis=0)
         affordable = run.settings.task_budget_mb * MEGABYTE / task_load(run.rows) * run.rows.total
-        return proportional_quotas(quotas, max(int(affordable), _FEWEST_VALIDATED * len(counts)))
+        return proportional_quotas(quotas, max(int(affordable), _FEWEST_OF_A_CLASS * len(counts)))
 
-    def _draw_sample(self) -> None:
-        quotas = self._sample_quotas()
-        # A hash draws only about the rows that are asked for, and far fewer where a class has many copies.
+    def _matrix(self, view: str) -> BlockMatrix:
+        return BlockMatrix(self.blocks, self.partitions, view, self.run.source.widths[view])
+
+    def _fit_on_sample(self, plans: Sequence[PipelinePlan]) -> _Sample:
+        """Draw the sample, and fit on it these plans' transforms and the learners that need one task."""
+        run, quotas = self.run, self.sample_quotas
+        # A hash draws only about the rows that are asked for, and can miss a class that is mostly copies.
         shares = np.minimum((1.2 * quotas + 100) / self.class_counts, 1)
-        likely = self._rows.where(F.col("draw") < by_class((shares * HASH_RANGE).astype(np.int64)))
-        for rows in (likely, self._rows):
-            self._sample = self._caches.enter_context(
-                cached(first_of_each_class(rows, quotas).repartition(1))
-            )
-            counts = {row.y: row["count"] for row in self._sample.groupBy("y").count().collect()}
+        likely = self.rows.where(F.col("draw") < by_class((shares * HASH_RANGE).astype(np.int64)))
+        for candidates in (likely, self.rows):
+            sample = self.caches.enter_context(cached(first_of_each_class(candidates, quotas).repartition(1)))
+            counts = [row["count"] for row in sorted(sample.groupBy("y").count().collect())]
             if len(counts) == len(quotas):
                 break
-        self._sample_counts = np.array([counts[y] for y in range(len(quotas))])
-
-    def _fit_on_sample(self) -> dict[str, FeaturePipeline]:
-        """Fit the transforms that need a sample, and the learners that cannot span the cluster."""
-        run, plans = self._run, []
-        for plan in run.plans:
-            in_task = {name: learner for name, learner in plan.learners.items() if not spans_cluster(learner)}
-            if (
-                any(own.max_rows for own in plan.learners.values())
-                or in_task
-                or not _is_weighted_text(run, plan)
-            ):
-                plans.append(plan._replace(learners=in_task))
-        if not plans:
-            return {}
-        if self._keeps_sampled:
-            earlier = dict(zip((plan.spec.name for plan in run.plans), self._first_fit, strict=True))
-            return {plan.spec.name: earlier[plan.spec.name] for plan in plans}
-        self._draw_sample()
-        work = partial(_fit_in_one_task, run.source, plans, self._frequencies, run.settings.seed)
-        pipelines = self._checkpoints.given(plans).stage(
-            "features", lambda: collect_results(self._sample, work)
-        )
-        return {plan.spec.name: pipeline for plan, pipeline in zip(plans, pipelines, strict=True)}
-
-    def _fit_pipeline(self, at: int, sampled: Future[dict[str, FeaturePipeline]]) -> FeaturePipeline:
-        plan = self._run.plans[at]
-        spec, learners = plan.spec, plan.learners
-        transform: FeatureTransform
-        if _is_weighted_text(self._run, plan) and all(
-            spans_cluster(learner) and not learner.max_rows for learner in learners.values()
-        ):
-            transform, done = learn_weights(spec, self._frequencies[spec.view]), []
-        else:
-            pipeline = sampled.result()[spec.name]
-            transform = pipeline.transform
-            done = [
-                fitted
-                for fitted in pipeline.learners
-                if learners[fitted.name].max_rows or not spans_cluster(learners[fitted.name])
-            ]
-        names = [name for name in learners if name not in {fitted.name for fitted in done}]
-        data = {
-            size: self._training_matrix(plan, transform, name)
-            for name in names
-            for size in [learners[name].max_rows]
-        }
-        with driver_threads(self._rows.sparkSession, len(learners)) as threads:
-            fits = [
-                threads.submit(self._fit_learner, plan, name, data[learners[name].max_rows]) for name in names
-            ]
-            return FeaturePipeline(spec.view, transform, [*done, *(fit.result() for fit in fits)])
-
-    def _training_matrix(self, plan: PipelinePlan, transform: FeatureTransform, name: str) -> TrainingMatrix:
-        """All the rows, or a part of the sample for a learner that has `max_rows`."""
-        learner, counts = plan.learners[name], self.class_counts
-        matrix = self._matrix(self._teaching, plan.spec.view).transformed(transform)
-        if learner.max_rows:
-            counts = np.minimum(quotas_for(learner, counts), self._sample_counts)
-            rows = self._sample.where(F.col("rank") <= by_class(counts))
-            blocks = self._caches.enter_context(
-                cached(make_blocks(rows, self._run.source, True, F.lit(False)))
+        plans = [
+            plan._replace(
+                learners={name: own for name, own in plan.learners.items() if not spans_cluster(own)}
             )
-            matrix = replace(matrix, blocks=blocks, partitions=1)
-        return TrainingMatrix(matrix, counts, self._caches, self._solutions[plan.spec.name])
+            for plan in plans
+        ]
+        work = partial(_fit_in_one_task, run.source, plans, self.frequencies, run.settings.seed)
+        pipelines = run.checkpoints.given(plans).stage("features", lambda: collect_results(sample, work))
+        return _Sample(
+            sample, np.array(counts), dict(zip((plan.spec for plan in plans), pipelines, strict=True))
+        )
+
+    def _fit_pipeline(
+        self, sample: Future[_Sample] | None, plan: PipelinePlan, earlier: FeaturePipeline | None
+    ) -> FeaturePipeline:
+        spec, learners = plan.spec, plan.learners
+        if not _needs_sample(self.run, plan):
+            start = FeaturePipeline(spec.view, learn_weights(spec, self.frequencies[spec.view]), [])
+        else:
+            start = sample.result().pipelines[spec] if sample else cast(FeaturePipeline, earlier)
+        done = {
+            fitted.name: fitted for fitted in start.learners if not _reads_every_row(learners[fitted.name])
+        }
+        matrix, solutions = (
+            self._matrix(spec.view).transformed(start.transform),
+            self.solutions.setdefault(spec, {}),
+        )
+
+        by_max_rows = {0: TrainingMatrix(matrix, self.class_counts, self.caches, solutions)}
+        remaining = {name: learner for name, learner in learners.items() if name not in done}
+        for learner in remaining.values():
+            if sample and learner.max_rows not in by_max_rows:
+                by_max_rows[learner.max_rows] = self._part_of_sample(sample.result(), matrix, learner)
+        with driver_threads(self.rows.sparkSession, len(learners)) as threads:
+            matrices = [by_max_rows[learner.max_rows] for learner in remaining.values()]
+            fitted = threads.map(partial(self._fit_learner, plan), remaining, matrices)
+            return replace(start, learners=[*done.values(), *fitted])
+
+    def _part_of_sample(
+        self, sample: _Sample, whole: BlockMatrix, learner: LearnerSettings
+    ) -> TrainingMatrix:
+        counts = np.minimum(quotas_for(learner, self.class_counts), sample.class_counts)
+        rows = sample.rows.where(F.col("rank") <= by_class(counts))
+        blocks = self.caches.enter_context(cached(make_blocks(rows, self.run.source, True, F.lit(False))))
+        return TrainingMatrix(replace(whole, blocks=blocks, partitions=1), counts, self.caches)
 
     def _fit_learner(self, plan: PipelinePlan, name: str, data: TrainingMatrix) -> BaseLearner:
         learner, view = plan.learners[name], plan.spec.view
 
         def fit() -> FittedEstimator:
-            started, method = time.perf_counter(), choose_fit(self._placement, learner, data.matrix.is_sparse)
-            scorer = method.fit(data, learner, self._run.settings.seed)
+            started, method = time.perf_counter(), choose_fit(self.placement, learner, data.matrix.is_sparse)
+            scorer = method.fit(data, learner, self.run.settings.seed)
             scorer = with_class_shares(scorer, data.class_counts, self.class_counts)
             seconds = time.perf_counter() - started
             log.info("  %s learnt from the %s of %s rows in %.0f s", name, view, f"{data.rows:,}", seconds)
             return FittedEstimator(scorer, np.ones(data.classes, bool), data.rows, method.engine, seconds)
 
-        checkpoints = self._checkpoints.given(data.matrix.transform, learner)
+        checkpoints = self.run.checkpoints.given(data.matrix.transform, learner)
         return plan.base_learner(name, checkpoints.stage(f"{name}-{view}", fit))
 
 
@@ -253,7 +255,7 @@ def _fit_in_one_task(
 
 def _held_out_rows(run: BaseLevelRun) -> DataFrame:
     most_rows = min(run.most_meta_rows, run.settings.meta.max_holdout_rows)
-    quotas = np.maximum(proportional_quotas(run.rows.class_counts, most_rows), _FEWEST_VALIDATED)
+    quotas = np.maximum(proportional_quotas(run.rows.class_counts, most_rows), _FEWEST_OF_A_CLASS)
     held_out = first_of_each_class(run.rows.frame.where("fold = 0 and text_fold = 0"), quotas)
     return held_out.repartition(min(run.rows.slots, _MOST_SCORING_TASKS))
 

@@ -36,7 +36,7 @@ def naive_bayes(model: NaiveBayesModel) -> Linear | Gaussian:
 
 
 def linear_svcs(models: Sequence[LinearSVCModel]) -> Linear:
-    """One model for two classes, or one for each class against the rest."""
+    """Join one model for two classes, or one for each class against the rest."""
     coefficients = np.array([model.coefficients.toArray() for model in models])
     return Linear.of(coefficients, np.array([model.intercept for model in models]))
 
@@ -59,7 +59,7 @@ def perceptron(model: MultilayerPerceptronClassificationModel) -> Scorer:
 
 
 def decision_tree(model: Any, classes: int) -> Tree:
-    """The splits, without class counts."""
+    """Export the splits. The class counts are left at zero."""
     return _trees(model, classes)[0][0]
 
 
@@ -79,7 +79,9 @@ def any_classifier(model: Any, classes: int) -> Scorer:
             return _forest(model, classes)
         case GBTClassificationModel():
             trees, leaves = _trees(model, classes)
-            margins = [2 * weight * it[:, None] for weight, it in zip(model.treeWeights, leaves, strict=True)]
+            margins = [
+                2 * weight * values[:, None] for weight, values in zip(model.treeWeights, leaves, strict=True)
+            ]
             return TreeEnsemble(trees, margins, is_vote=False)
         case FMClassificationModel():
             linear = Linear.of(model.linear.toArray()[None], np.array([model.intercept]))
@@ -92,7 +94,7 @@ def any_classifier(model: Any, classes: int) -> Scorer:
 
 
 def _as_ensemble(model: Any) -> Scorer:
-    """A member of one-against-the-rest. A tree there just votes, as its leaves are not counted."""
+    """Export a member of OneVsRest. A tree gives a plain vote there, since we do not count its leaves."""
     if not isinstance(model, DecisionTreeClassificationModel | RandomForestClassificationModel):
         return any_classifier(model, 2)
     return _forest(model, 2)
@@ -100,14 +102,14 @@ def _as_ensemble(model: Any) -> Scorer:
 
 def _forest(model: Any, classes: int) -> TreeEnsemble:
     trees, leaves = _trees(model, classes)
-    return TreeEnsemble(trees, [one_hot(it.astype(np.int64), classes) for it in leaves], is_vote=True)
+    return TreeEnsemble(trees, [one_hot(votes.astype(np.int64), classes) for votes in leaves], is_vote=True)
 
 
 def _trees(model: Any, classes: int) -> tuple[list[Tree], list[np.ndarray]]:
-    """Each tree's splits, and what its leaves predict.
+    """Return each tree's splits, and what its leaves predict.
 
-    Python sees the nodes only in this description, or in a saved copy, which would need a shared folder.
-    It lists them depth first, with numbers in full precision.
+    Python can see the nodes only in MLlib's debug text, or in a saved copy, which would need a shared folder.
+    The text lists them depth first, with numbers in full precision.
     """
     described = [nodes for text in _TREE_HEADING.split(model.toDebugString) if (nodes := _NODE.findall(text))]
     predictions = [np.array([float(node[2] or 0) for node in nodes]) for nodes in described]

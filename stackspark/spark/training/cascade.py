@@ -31,27 +31,27 @@ _LEAST_ROUTED = 30  # distinct reviews, or groups of them
 def add_cascade(
     trained: Trained, rows: Dataset, transformer: Transformer, settings: Settings
 ) -> tuple[Trained, Cascade | None]:
-    """The summary's section `deep` says what came of it."""
+    """Train the cascade, and keep it if it gains. The summary's section `deep` records the outcome."""
     stack, summary, table = trained.stack, trained.record.summary, trained.record.meta_table()
     meta_rows, plain = meta_table.from_table(table, stack.labels)
     routing = choose_routing(plain, settings.deep.budget)
     routed = routing.routes(plain)
-    account: dict[str, Any] = {
+    outcome: dict[str, Any] = {
         "model": transformer.name,
         "revision": transformer.revision,
         "quantised": transformer.quantised,
         "rows": int(routed.sum()),
         "kept": False,
     }
-    summary["deep"] = account
+    summary["deep"] = outcome
     if len(np.unique(meta_rows.groups[routed])) < _LEAST_ROUTED:
         log.info("Too few reviews are uncertain to teach a transformer, so the model is the plain stack")
         return trained, None
-    said, seconds = _describe(rows, trained.draws[routed], transformer)
-    attempt = try_cascade(transformer, routing, meta_rows, plain, said, settings.seed)
+    outputs, seconds = _describe(rows, trained.draws[routed], transformer)
+    attempt = try_cascade(transformer, routing, meta_rows, plain, outputs, settings.seed)
     counts = routing.count(plain, plain.argmax(axis=1), attempt.held_out.argmax(axis=1), meta_rows.y)
-    account |= {"kept": attempt.gains, "seconds_a_review": seconds, "routing": counts.tolist()}
-    account["plain_validation_accuracy"] = summary["stack"]["validation_accuracy"]
+    outcome |= {"kept": attempt.gains, "seconds_a_review": seconds, "routing": counts.tolist()}
+    outcome["plain_validation_accuracy"] = summary["stack"]["validation_accuracy"]
     if not attempt.gains:
         log.info(
             "The transformer showed no clear gain on the validation rows, so the model is the plain stack"
@@ -66,18 +66,20 @@ def add_cascade(
 
 
 def _describe(rows: Dataset, draws: NDArray[np.int64], transformer: Transformer) -> tuple[NamedScores, float]:
-    """What the transformer says of the reviews with those draws, and the seconds that a task took for one."""
+    """Run the transformer on the reviews with those draws. Also returns a task's seconds for one review."""
     spark, wanted = rows.frame.sparkSession, np.unique(draws)
     shipped = ship(spark, transformer)
 
     def work(batches: Batches) -> Iterator[tuple[list[int], NamedScores, float]]:
         for batch in filter(len, batches):
             reader, started = shipped.reader(), time.perf_counter()
-            said = reader.describe(list(map(as_text, decode_reviews(batch[REVIEW].to_pylist()))))
-            yield batch["draw"].to_pylist(), said, time.perf_counter() - started
+            outputs = reader.describe(list(map(as_text, decode_reviews(batch[REVIEW].to_pylist()))))
+            yield batch["draw"].to_pylist(), outputs, time.perf_counter() - started
 
     chosen = rows.frame.join(F.broadcast(to_dataframe(spark, pa.table({"draw": wanted}))), "draw")
     reviews = chosen.select("draw", REVIEW).dropDuplicates(["draw"]).repartition(rows.slots)
     found, described, seconds = zip(*collect_results(reviews, work), strict=True)
     places = np.argsort(np.concatenate(found))[np.searchsorted(wanted, draws)]
-    return {name: it[places] for name, it in join_rows(described).items()}, sum(seconds) / len(wanted)
+    return {name: columns[places] for name, columns in join_rows(described).items()}, sum(seconds) / len(
+        wanted
+    )

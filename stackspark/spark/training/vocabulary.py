@@ -21,7 +21,7 @@ from stackspark.text.vocabulary import HashedTerms, Vocabulary
 from stackspark.text.words import choose_stop_words
 
 _BYTES_PER_TASK = 32 * MEGABYTE
-_SHARDS = 8  # each is a range of keys, merged and capped by one task
+_SHARDS = 8  # ranges of keys; one task merges the counts of each, and keeps its commonest terms
 
 
 def stop_words(settings: TextSettings) -> list[str]:
@@ -31,7 +31,7 @@ def stop_words(settings: TextSettings) -> list[str]:
 
 
 def make_tokeniser(settings: TextSettings) -> Tokeniser:
-    """The stop list is Spark's, and is kept in the model, so that scoring needs no Spark."""
+    """Make a new model's tokeniser. It keeps a copy of Spark's stop list, so that scoring needs no Spark."""
     if settings.stages or settings.spark_nlp:
         raise SettingsError("only SentimentStack and `train` take text.stages and text.spark_nlp; unset them")
     return Tokeniser.latest(settings, stop_words(settings))
@@ -60,7 +60,7 @@ def _count(rows: Dataset, tokeniser: Tokeniser, views: list[str]) -> dict[str, V
     share = min(1, settings.vocabulary_sample_mb * MEGABYTE / max(rows.size, 1))
     reviews = round(rows.total * share)
 
-    def tally(batches: Batches) -> Iterator[tuple[int, Any]]:
+    def count_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
         parts = [
             tokeniser.document_frequencies(decode_reviews(batch[REVIEW].to_pylist()), views)
             for batch in batches
@@ -78,12 +78,12 @@ def _count(rows: Dataset, tokeniser: Tokeniser, views: list[str]) -> dict[str, V
         return view, common_terms(shard, settings.terms(view), reviews), counting.total(shard)
 
     def vocabulary(view: str) -> Vocabulary:
-        _, tallies, totals = zip(*(shard for shard in shards if shard[0] == view), strict=True)
-        return counted_terms(np.concatenate(tallies), settings.terms(view), reviews, view, sum(totals))
+        _, frequencies, totals = zip(*(shard for shard in shards if shard[0] == view), strict=True)
+        return counted_terms(np.concatenate(frequencies), settings.terms(view), reviews, view, sum(totals))
 
     sample = rows.sample(share).select(REVIEW)
     # Few tasks send few counts, since each merges its own. The tasks must still fit in memory.
     tasks = max(rows.slots, math.ceil(rows.size * share / _BYTES_PER_TASK))
     sample = sample.repartition(tasks) if rows.partitions < tasks else sample.coalesce(tasks)
-    shards = merge_by_key(sample, tally, merge)
+    shards = merge_by_key(sample, count_shards, merge)
     return {view: vocabulary(view) for view in views}
