@@ -70,7 +70,8 @@ def _interrupt(*_: object) -> NoReturn:
     signal.signal(signal.SIGINT, lambda *_: _exit())  # a second Ctrl-C does not wait for the clean-up
     _state.has_happened = True
     logging.disable()
-    threading.excepthook = sys.unraisablehook = lambda _: None
+    threading.excepthook = lambda _: None
+    sys.unraisablehook = lambda _: None
     threading.Timer(_SECONDS_TO_CLEAN_UP, _exit).start()
     threading.Thread(target=_cancel_jobs, daemon=True).start()
     os.write(_state.standard_error or 2, b"Interrupted\n")

@@ -25,7 +25,8 @@ from stackspark.errors import SetupError, StackSparkError, first_line
 from stackspark.spark.daemon import PRELOAD
 
 _GIGABYTE = 2**30
-_SMALL_INPUT_BYTES = 50_000_000
+# A job on fewer bytes than this, by what its workers do, ends too soon to repay Java's optimising compiler.
+_BRIEF_BYTES = {"": 50_000_000, "training": 50_000_000, "scoring": 200_000_000}
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
 _LOCAL_METASTORE = "metastore_db"  # where Spark's own shells keep their catalog too
 
@@ -192,7 +193,7 @@ def _start_locally(needs: Needs, log_file: Path) -> SparkSession:
         return running
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing outside this machine needs to connect
-    settings = _sizes() | _jvm_tuning(java_version, _is_small(needs.inputs)) | _worker_tuning(needs.workers)
+    settings = _sizes() | _jvm_tuning(java_version, _is_brief(needs)) | _worker_tuning(needs.workers)
     settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     if needs.spark_nlp:
         settings |= _spark_nlp_settings()
@@ -252,10 +253,10 @@ def _worker_tuning(work: str) -> dict[str, str]:
     }
 
 
-def _is_small(inputs: Sequence[str]) -> bool:
-    """Whether these are local files, with few enough bytes for a job of seconds."""
-    are_files = bool(inputs) and all(map(os.path.isfile, inputs))
-    return are_files and sum(map(os.path.getsize, inputs)) < _SMALL_INPUT_BYTES
+def _is_brief(needs: Needs) -> bool:
+    """Whether the inputs are local files, with few enough bytes for a job of seconds."""
+    are_files = bool(needs.inputs) and all(map(os.path.isfile, needs.inputs))
+    return are_files and sum(map(os.path.getsize, needs.inputs)) < _BRIEF_BYTES[needs.workers]
 
 
 def _wake_workers(spark: SparkSession) -> None:

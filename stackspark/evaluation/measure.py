@@ -114,14 +114,15 @@ def validation_totals(model: SentimentStackModel, reviews: DataFrame | None) -> 
     totals = _count_answers(model.stack, rows.features, rows.y, probabilities, predicted)
     if model.has_cascade:
         totals["routing"] = np.array(model.summary["deep"]["routing"])
-    mistakes, sample = [], []
+    mistakes: list[Mistake] = []
+    sample: list[tuple[int, str]] = []
     if reviews is not None:
         keys = table[meta_table.KEY].to_pylist()
         keyed = [key is not None for key in keys]
         wrong = _wrong_answers(probabilities, np.where(keyed, predicted, rows.y), rows.y)
         worst = Top.of(((answer, keys[row]) for row, answer in wrong.items()), _MISTAKES).items
         texts, sample = _fetch_texts(model, reviews, [key for _, key in worst])
-        mistakes = [Mistake(*answer, texts[key]) for answer, key in worst if key in texts]
+        mistakes = [Mistake._make((*answer, texts[key])) for answer, key in worst if key in texts]
     return totals | {"mistakes": Top.of(mistakes, _MISTAKES), "sample": Top.of(sample, _SAMPLE_TEXTS)}
 
 

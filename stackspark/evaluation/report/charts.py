@@ -89,8 +89,8 @@ def routing_curve(
         minutes_axis = axes.secondary_xaxis(
             "top",
             functions=(
-                lambda percent: percent / 100 * minutes_for_all,
-                lambda minutes: 100 * minutes / minutes_for_all,
+                lambda percent: np.multiply(percent, minutes_for_all / 100),
+                lambda minutes: np.divide(minutes, minutes_for_all / 100),
             ),
         )
         minutes_axis.set_xlabel(f"task minutes for {_PRICED_REVIEWS:,} reviews")
