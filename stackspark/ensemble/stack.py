@@ -66,5 +66,13 @@ class Stack:
             return scores
         return self.shrinkage.apply(scores, features, self.final_estimator.outside_effect(features))
 
+    def reliability(self, features: NamedScores) -> NDArray[np.float64]:
+        """For each row, the share of the meta learner's opinion that shrinkage keeps."""
+        scores = self.final_estimator.log_probabilities(features)
+        if self.shrinkage is None:
+            return np.ones(len(scores))
+        shift = scores - self.shrinkage.log_shares - self.final_estimator.outside_effect(features)
+        return self.shrinkage.reliability(shift, features)[:, 0]
+
     def probabilities(self, features: NamedScores) -> NDArray[np.float64]:
         return np.exp(self.log_probabilities(features))

@@ -130,7 +130,11 @@ class Model(Protocol):
 
 
 class _Opinions(NamedTuple):
-    """The stack's log probabilities and each learner's scores, all rows x classes."""
+    """The meta learner's log probabilities and each base learner's scores, all rows x classes.
+
+    They are taken before shrinkage. Cutting a phrase out leaves unknown n-grams behind, and shrinking the
+    probe for those would hide what the phrase itself did.
+    """
 
     stack: Scores
     learners: dict[str, Scores]
@@ -162,8 +166,11 @@ class _Explainer:
     def __init__(self, model: Model, texts: Sequence[str], outside: dict[str, NDArray]) -> None:
         self._model, self._outside = model, outside
         self._texts = [text[:MAX_REVIEW_CHARACTERS] for text in texts]
-        self._opinions = self._ask(self._texts, np.arange(len(texts)))
-        self._probabilities, self._routed = model.apply_cascade(self._texts, np.exp(self._opinions.stack))
+        features = self._features(self._texts, np.arange(len(texts)))
+        self._opinions, self._reliability = self._ask(features), model.stack.reliability(features)
+        self._probabilities, self._routed = model.apply_cascade(
+            self._texts, model.stack.probabilities(features)
+        )
         self._labels = model.stack.decision.best(self._probabilities)
 
     def explain(self, limit: int) -> list[Explanation]:
@@ -189,7 +196,7 @@ class _Explainer:
         tests = [(row, group) for row, groups in enumerate(self._phrase_groups(limit)) for group in groups]
         rows = np.array([row for row, _ in tests], np.int64)
         without = self._support([_without(self._texts[row], group.places) for row, group in tests], rows)
-        losses = _losses(self._opinions.support(self._labels)[rows], without)
+        losses = _losses(self._opinions.support(self._labels)[rows], without) * self._reliability[rows]
         phrases: list[list[Phrase]] = [[] for _ in self._texts]
         for (row, group), loss in zip(tests, losses, strict=True):
             # Removing any words gives the rest more weight. A move in the wrong direction shows only that.
@@ -236,14 +243,19 @@ class _Explainer:
         return _losses(support[wholes], support[lacking])
 
     def _support(self, probes: list[str], rows: NDArray[np.int64]) -> NDArray[np.float64]:
-        return self._ask(probes, rows).support(self._labels[rows]) if probes else np.empty((0, 2))
+        if not probes:
+            return np.empty((0, 2))
+        return self._ask(self._features(probes, rows)).support(self._labels[rows])
 
-    def _ask(self, probes: list[str], rows: NDArray[np.int64]) -> _Opinions:
-        """Score the probes. `rows` says which review each one came from, and so its outside scores."""
-        stack, outside = self._model.stack, {name: column[rows] for name, column in self._outside.items()}
-        features = join_rows(list(self._model.features(probes, outside)))
+    def _features(self, probes: list[str], rows: NDArray[np.int64]) -> NamedScores:
+        """`rows` says which review each probe came from, and so gives it its outside scores."""
+        outside = {name: column[rows] for name, column in self._outside.items()}
+        return join_rows(list(self._model.features(probes, outside)))
+
+    def _ask(self, features: NamedScores) -> _Opinions:
+        stack = self._model.stack
         learners = {name: per_class(features[name]) for name in stack.learners}
-        return _Opinions(stack.log_probabilities(features), learners)
+        return _Opinions(stack.final_estimator.log_probabilities(features), learners)
 
 
 def _losses(before: NDArray[np.float64], after: NDArray[np.float64]) -> NDArray[np.float64]:

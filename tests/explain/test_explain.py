@@ -82,6 +82,7 @@ def test_explanations_of_real_reviews_are_faithful(shared_data):
 
 
 def test_a_weight_is_the_log_odds_lost_without_the_phrase(model):
+    model = replace(model, stack=replace(model.stack, shrinkage=None))
     text = "We had guests. The soup was awful, the lamp superb, the tent very dull."
     (why,) = model.explain(text)
     strongest = why.phrases[0]
@@ -91,6 +92,15 @@ def test_a_weight_is_the_log_odds_lost_without_the_phrase(model):
     assert strongest.weight == pytest.approx(whole - lacking, abs=1e-4)
     signs = {word: phrase.weight > 0 for phrase in why.phrases for word in phrase.text.split()}
     assert (why.label, signs["awful"], signs["superb"]) == ("negative", True, False)
+
+
+def test_little_evidence_scales_a_reviews_weights_and_changes_no_phrase(model):
+    text = "The lamp was superb, the soup was awful, a waste of money, " + "qwzx plmk " * 15
+    (shrunk,) = model.explain(text)
+    (plain,) = replace(model, stack=replace(model.stack, shrinkage=None)).explain(text)
+    assert [phrase.text for phrase in shrunk.phrases] == [phrase.text for phrase in plain.phrases]
+    ratios = [ours.weight / full.weight for ours, full in zip(shrunk.phrases, plain.phrases, strict=True)]
+    assert 0 < ratios[0] < 1 and ratios == pytest.approx([ratios[0]] * len(ratios))
 
 
 def test_the_answer_and_the_learners_are_those_of_predict(model):
