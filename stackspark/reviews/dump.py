@@ -193,8 +193,9 @@ class Dump:
 
     def _class_names(self) -> list[str] | None:
         layout, name = self._sources[0].layout, self._sources[0].label_column or ""
-        has_codes = isinstance(layout, Columnar) and "int" in layout.columns[name].simpleString()
-        return layout.class_names(self._spark, name) if has_codes and not self._sources[1:] else None  # type: ignore[attr-defined]
+        if isinstance(layout, Columnar) and not self._sources[1:]:
+            return layout.class_names(self._spark, name)
+        return None
 
     def _minus_one_is_no_label(self, counts: list[Count]) -> bool:
         """Hugging Face hides a test file's labels as -1. A real class -1 occurs beside the other classes."""
@@ -228,9 +229,9 @@ class Dump:
 
     def _read_source(self, source: Source, purpose: Purpose) -> DataFrame:
         layout, label = source.layout, source.label_column
-        needed = [source.text_columns[0], *[label] * bool(label)]
+        needed = [source.text_columns[0], *([label] if label else [])]
         staged = None if self._cache and purpose is Purpose.TRAIN else self._staged
-        scan = Scan(self._spark, source.files, purpose, needed, source.folders, staged)  # type: ignore[arg-type]
+        scan = Scan(self._spark, source.files, purpose, needed, source.folders, staged)
         added = {
             TEXT: source.text(self._spark),
             LABEL: (column(label) if label else F.lit(None)).cast("string"),

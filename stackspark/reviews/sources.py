@@ -107,7 +107,7 @@ class Contents:
                 failure
                 for layout, files in found
                 for file in files
-                if (failure := self._add(_with_class(layout, file), {file: files[file]}))
+                if (failure := self._add(_with_class(self.spark, layout, file), {file: files[file]}))
             ]
             if len(rejected) == sum(len(files) for _, files in found):
                 raise _likeliest(rejected, found)
@@ -159,13 +159,11 @@ class Contents:
             yield columnar.parquet(spark, parquet, whole), self._sized(parquet)
         others = sorted(set(files) - {*tree, *parquet})
         for layout, shards in self._recognise_files(others):
-            first = next(iter(shards))
+            below_input = next(iter(shards)).rpartition(f"/{PurePosixPath(path).name}/")[2]
             if isinstance(layout, Layout) and tree and layout.format == "lines":
                 layout = NotReviews("lies beside the folders of the classes")
             elif isinstance(layout, Layout):
-                layout = WithPathColumns.of(
-                    layout, "/" + first.rpartition(f"/{PurePosixPath(path).name}/")[2]
-                )
+                layout = WithPathColumns.of(layout, f"/{below_input}")
             yield layout, shards
 
     def _files_to_read(self, listed: list[str], is_folder: bool) -> list[str]:
@@ -258,10 +256,8 @@ class Contents:
 
     def _folders_of(self, files: Files) -> list[str]:
         """The folders of many files, if they hold no other file with the same suffix."""
-        folders, suffix = (
-            {file.rpartition("/")[0] + "/" for file in files},
-            PurePosixPath(next(iter(files))).suffix,
-        )
+        folders = {file.rpartition("/")[0] + "/" for file in files}
+        suffix = PurePosixPath(next(iter(files))).suffix
         if len(files) <= MOST_PATHS_LISTED or len(folders) > MOST_PATHS_LISTED or not suffix[1:].isalnum():
             return []
         same_suffix = [file for file in self._in_folders if file.endswith(suffix)]
@@ -279,12 +275,11 @@ def is_table(spark: SparkSession, name: str) -> bool:
     return False
 
 
-def _with_class(layout: Layout | NotReviews, file: str) -> Layout | NotReviews:
-    return (
-        layout
-        if isinstance(layout, NotReviews)
-        else WithPathColumns.of(layout, "", paths.class_in_name(file))
-    )
+def _with_class(spark: SparkSession, layout: Layout | NotReviews, file: str) -> Layout | NotReviews:
+    if isinstance(layout, NotReviews) or not (label := paths.class_in_name(file)):
+        return layout
+    own = columnar.parquet(spark, [file]) if layout.format == "parquet" else layout
+    return WithPathColumns.of(own, "", label)
 
 
 def _likeliest(rejected: list[tuple[NotReviews, Files]], found: list[Recognised]) -> NotReviews:

@@ -34,11 +34,8 @@ def open_stream(spark: SparkSession, folder: str, options: ReadOptions) -> tuple
     source, scan = sources[0], Scan(spark, {pattern: 0}, Purpose.STREAM, sources[0].text_columns)
     layouts = [_without_path_columns(other.layout) for other in sources]
     if isinstance(layouts[0], Delimited) and layouts[0].has_names:
-        frame = _tables(
-            scan,
-            list({name.lower(): name for layout in layouts[::-1] for name in layout.columns}.values()),
-            options,
-        )
+        names = {name.lower(): name for layout in layouts[::-1] for name in layout.columns}
+        frame = _tables(scan, list(names.values()), options)
     else:
         layout = layouts[0]
         for other, other_layout in zip(sources, layouts, strict=True):

@@ -135,6 +135,14 @@ def test_parts_of_a_hugging_face_folder_stay_apart_and_keep_their_names(dump_of,
     assert dump.test_part().reviews().collect() == [("validation", "bad"), ("validation", "good")]
 
 
+def test_tables_and_parquet_files_with_the_same_columns_are_each_read_once(spark, pairs, tmp_path):
+    for name in ("pos", "neg"):
+        pq.write_table(pa.table({"text": [name]}), tmp_path / f"{name}.parquet")
+        spark.sql(f"select '{name}' as text, '{name}' as label").createOrReplaceTempView(f"{name}_reviews")
+    expected = [("neg", "neg"), ("pos", "pos")]
+    assert sorted(pairs(tmp_path)) == sorted(pairs("pos_reviews", "neg_reviews")) == expected
+
+
 def test_imdb_is_read_from_its_archive_by_part(spark, dump_of, tmp_path):
     with tarfile.open(tmp_path / "aclImdb_v1.tar.gz", "w:gz") as tar:
         for name in ("train/pos/0_9", "train/neg/0_1", "train/unsup/0_0", "train/urls_pos", "test/pos/7_8"):

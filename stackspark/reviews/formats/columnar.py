@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StringType
+from pyspark.sql.types import IntegralType, StringType
 
 from stackspark.reviews.expressions import FILE, MALFORMED, NO_STRING, valid_utf8
 from stackspark.reviews.failures import SPARK_ERRORS
@@ -25,7 +25,7 @@ FOOTER_BYTES = 4 << 20
 @dataclass(frozen=True)
 class Columnar(Layout):
     frame: DataFrame = field(compare=False)  # It has the column FILE.
-    files: tuple[str, ...]
+    files: tuple[str, ...]  # Or the name of the table.
 
     def read(self, scan: Scan) -> DataFrame:
         if scan.purpose is not Purpose.STREAM:
@@ -42,6 +42,8 @@ class Columnar(Layout):
 
     def class_names(self, spark: SparkSession, label_column: str) -> list[str] | None:
         """The names that Hugging Face's ClassLabel gives to the codes 0, 1, 2..."""
+        if self.format != "parquet" or not isinstance(self.columns[label_column], IntegralType):
+            return None
         with suppress(KeyError, TypeError, ValueError, IndexError, OSError):
             metadata = json.loads(_arrow_schema(spark, self.files[0]).metadata[b"huggingface"])
             return list(metadata["info"]["features"][label_column]["names"])
@@ -64,7 +66,7 @@ def parquet(spark: SparkSession, files: list[str], folder: str | None = None) ->
 
 
 def table(name: str, frame: DataFrame, format: str = "table") -> Layout:
-    return _layout(format, frame.withColumn(FILE, F.lit(name)), [])
+    return _layout(format, frame.withColumn(FILE, F.lit(name)), [name])
 
 
 def _layout(format: str, frame: DataFrame, files: list[str]) -> Layout:
