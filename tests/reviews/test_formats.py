@@ -9,7 +9,7 @@ import pytest
 
 from stackspark.reviews.dump import read_reviews
 
-GOOD, BAD = "Très bon, it’s €5", 'A 10" flop'
+GOOD, BAD = "Très bon café, déjà à la fête, it’s €5", 'A 10" flop'
 RECORDS = [{"text": GOOD, "stars": 5}, {"text": BAD, "stars": 1}]
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
 CSV = f'text,stars\n"{GOOD}",5\n"A 10"" flop",1\n'
