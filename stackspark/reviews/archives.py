@@ -66,8 +66,8 @@ class _Unpacker:
                 while chunk := stream.read(1 << 20):
                     self._count(file.write(chunk))
         elif kind == "xz":
-            with lzma.open(stream) as content:
-                self.write(content, target.with_suffix(""), level + 1)  # type: ignore[arg-type]
+            with lzma.open(stream) as plain:
+                self.write(plain, target.with_suffix(""), level + 1)
         elif kind == "zip":
             with zipfile.ZipFile(stream) as zipped:
                 for entry in (entry for entry in zipped.infolist() if not entry.is_dir()):
@@ -86,7 +86,7 @@ class _Unpacker:
         self._count(sum(entry.file_size for entry in zipfile.ZipFile(stream).infolist()))
         target.mkdir()
         for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # type: ignore[attr-defined]  # A wrong stated size would hide rows.
+            sheet.reset_dimensions()  # A wrong stated size would hide rows.
             with _inside(target, f"{sheet.title}.csv").open("w", encoding="utf-8-sig", newline="") as file:
                 writer, width = csv.writer(file), 0
                 for row in sheet.iter_rows(values_only=True):

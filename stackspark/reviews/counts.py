@@ -108,7 +108,13 @@ def describe_few_texts(kept: DataFrame) -> tuple[int, int, list[float]]:
     texts, labels = zip(*kept.select(TEXT, LABEL).collect(), strict=True)
     hashes, lengths = fingerprints(texts).tolist(), [len(text.strip(" ")) for text in texts]
     labels_of = Counter(fingerprint for fingerprint, _ in set(zip(hashes, labels, strict=True)))
-    summary = [min(lengths), np.median(lengths), np.mean(lengths), np.percentile(lengths, 95), max(lengths)]
+    summary: list[Any] = [
+        min(lengths),
+        np.median(lengths),
+        np.mean(lengths),
+        np.percentile(lengths, 95),
+        max(lengths),
+    ]
     return len(texts) - len(labels_of), sum(count > 1 for count in labels_of.values()), summary
 
 

@@ -37,8 +37,8 @@ class Delimited(Layout):
         # Spreadsheets drop empty cells from the end of a row, and add them.
         fewest = 1 + max(map(names.index, scan.needed))
         misfit = F.expr(f"{COUNT} < {fewest} or {FILLED} > {len(names)}")
-        if self.unclosed_cell:
-            misfit |= F.exists(CELLS, lambda cell: F.btrim(cell, F.lit("\r\n")) == self.unclosed_cell)
+        if cut_off := self.unclosed_cell:
+            misfit |= F.exists(CELLS, lambda cell: F.btrim(cell, F.lit("\r\n")) == F.lit(cut_off))
         cells = (F.expr(self._cell(f"get({CELLS}, {index})")) for index in range(len(names)))
         records = rows.where(~self._is_not_record()).select(*cells, F.when(misfit, F.col(RAW)), FILE)
         return records.toDF(*names, MALFORMED, FILE)
@@ -83,10 +83,10 @@ class Delimited(Layout):
             sep=self.dialect.separator,
             escape=self.dialect.escape,
             multiLine=True,
-            lineSep=self.dialect.line_end,  # Spark's guess loses rows where line ends are mixed
+            lineSep=self.dialect.line_end,  # Spark's guess loses rows where line ends are mixed.
             ignoreLeadingWhiteSpace=self.dialect.padded,
             columnNameOfCorruptRecord=RAW,
-            encoding=java_charset(self.encoding) if native else "ISO-8859-1",  # which keeps every byte
+            encoding=java_charset(self.encoding) if native else "ISO-8859-1",  # It keeps every byte.
         )
         if not native:
             frame = frame.withColumns(

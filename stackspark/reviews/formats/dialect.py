@@ -113,7 +113,7 @@ def unclosed_cell(head: Head, dialect: Dialect) -> str | None:
 def _escape(head: Head, separator: str, padded: bool) -> str | None:
     if separator == "\t" and not _quoted_tsv(head):
         return None
-    if '\\"' in head.text:  # Spark's own CSV writer puts a backslash before a quote
+    if '\\"' in head.text:  # Spark's own CSV writer puts a backslash before a quote.
         doubled, backslashed = (_faults(head, Dialect(separator, each, "\n", padded)) for each in '"\\')
         if len(backslashed) < len(doubled):
             return "\\"
