@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from stackspark.errors import StackSparkError
     from stackspark.reviews.dump import read_reviews
     from stackspark.serving.predictor import Predictor, load
-    from stackspark.spark.stages.sentiment_stack import SentimentStack, SentimentStackModel
-    from stackspark.spark.stages.stacking_classifier import StackingClassificationModel, StackingClassifier
-    from stackspark.spark.stages.vectoriser import ReviewVectoriser, ReviewVectoriserModel
+    from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
+    from stackspark.spark.stacking_classifier import StackingClassificationModel, StackingClassifier
+    from stackspark.spark.vectoriser import ReviewVectoriser, ReviewVectoriserModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,9 +35,9 @@ _HOMES = {
     "errors": ("StackSparkError",),
     "serving.predictor": ("Predictor", "load"),
     "reviews.dump": ("read_reviews",),
-    "spark.stages.sentiment_stack": ("SentimentStack", "SentimentStackModel"),
-    "spark.stages.stacking_classifier": ("StackingClassificationModel", "StackingClassifier"),
-    "spark.stages.vectoriser": ("ReviewVectoriser", "ReviewVectoriserModel"),
+    "spark.sentiment_stack": ("SentimentStack", "SentimentStackModel"),
+    "spark.stacking_classifier": ("StackingClassificationModel", "StackingClassifier"),
+    "spark.vectoriser": ("ReviewVectoriser", "ReviewVectoriserModel"),
 }
 
 

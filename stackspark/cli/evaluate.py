@@ -14,7 +14,7 @@ from stackspark.progress import log
 from stackspark.reviews.dump import open_dump
 from stackspark.reviews.options import CLASS_COUNTS
 from stackspark.spark.runtime.stopwatch import showing_progress
-from stackspark.spark.stages.sentiment_stack import SentimentStackModel
+from stackspark.spark.sentiment_stack import SentimentStackModel
 
 
 def run(

@@ -24,7 +24,7 @@ from stackspark.spark.runtime.columns import column, outside_score, text_bytes
 from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.runtime.shipping import for_tasks, spread_for
 from stackspark.spark.runtime.stopwatch import showing_progress
-from stackspark.spark.stages.sentiment_stack import SentimentStackModel
+from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.text.vectoriser import decode_reviews
 
 # The familiarity check reads the openings of the first reviews in each of the first partitions.

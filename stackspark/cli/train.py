@@ -25,7 +25,7 @@ from stackspark.serving.folders import Location
 from stackspark.settings import Settings
 from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.runtime.stopwatch import Stopwatch
-from stackspark.spark.stages.sentiment_stack import SentimentStack, SentimentStackModel
+from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
 from stackspark.transformer.packed import require_extra
 
 

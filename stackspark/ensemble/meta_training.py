@@ -68,6 +68,6 @@ def conclude(
     held_out: NDArray[np.float64], rows: MetaRows, labels: Sequence[Label], settings: DecisionSettings
 ) -> tuple[Decision, dict[str, Any]]:
     """Fit the decision to out-of-fold probabilities. Return it with the validation figures under it."""
-    predicted = held_out_answers(held_out, rows.y, rows.parts, labels, settings)
+    predicted = held_out_answers(held_out, rows.y, rows.folds, labels, settings)
     figures = ClassificationCounts.of(log_of(held_out), rows.y, predicted).metrics(_PREFIX, labels)
     return fit_decision(held_out, rows.y, labels, settings), figures

@@ -23,8 +23,8 @@ from stackspark.metrics import PairedComparison
 from stackspark.settings import Settings
 from stackspark.settings.learners import LearnerSettings, LogisticSettings
 
-PARTS = 3
-ALL_FOLDS = tuple(range(PARTS))
+META_FOLDS = 3
+ALL_FOLDS = tuple(range(META_FOLDS))
 
 _RARE_CLASS_ROWS = 15  # Chance could leave a fold without a class that has fewer rows.
 _MOST_UNBLENDED_CLASSES = 5  # With more, candidates other than logistic regression read a blend.
@@ -44,12 +44,12 @@ class MetaRows:
     class_counts: Sequence[int] | None = None  # of all the training rows, where these are only some of them
 
     @cached_property
-    def parts(self) -> NDArray[np.int64]:
+    def folds(self) -> NDArray[np.int64]:
         """Each row's fold. A rare class's groups are dealt in a run, so that every fold gets its share."""
         _, first_rows, group_of_row = np.unique(self.groups, return_index=True, return_inverse=True)
         rare_class = np.where(np.bincount(self.y)[self.y] < _RARE_CLASS_ROWS, self.y, -1)
         turns = np.argsort(np.argsort(rare_class[first_rows], kind="stable"))
-        return turns[group_of_row] % PARTS
+        return turns[group_of_row] % META_FOLDS
 
     @property
     def class_shares(self) -> NDArray[np.float64]:
@@ -91,9 +91,9 @@ class CrossValidation:
         scores = np.empty((len(self._x), self._rows.classes))
         for fold in folds:
             fitted, blend = self._fit(tuple(other for other in folds if other != fold))
-            inside = self._rows.parts == fold
+            inside = self._rows.folds == fold
             scores[inside] = fitted.scores(blend.scores(self._x[inside]) if blend else self._x[inside])
-        return scores[np.isin(self._rows.parts, folds)]
+        return scores[np.isin(self._rows.folds, folds)]
 
     def final_estimator(self, sharpness: float) -> FinalEstimator:
         fitted, blend = self._fit(ALL_FOLDS)
@@ -101,7 +101,7 @@ class CrossValidation:
 
     def _fit(self, folds: tuple[int, ...]) -> tuple[FittedEstimator, SharedWeights | None]:
         if folds not in self._fits:
-            chosen = np.isin(self._rows.parts, folds)
+            chosen = np.isin(self._rows.folds, folds)
             self._fits[folds] = self._fit_rows(self._x[chosen], self._rows.y[chosen])
         return self._fits[folds]
 
@@ -194,7 +194,7 @@ def cross_validate_candidate(
     inner = []
     for fold in ALL_FOLDS:
         others = tuple(other for other in ALL_FOLDS if other != fold)
-        inner.append(Performance.of(validation.scores(others), rows.y[rows.parts != fold]))
+        inner.append(Performance.of(validation.scores(others), rows.y[rows.folds != fold]))
     held_out = validation.scores()
     sharpness = fit_calibration(held_out, rows.y)
     return CandidateResult(validation.final_estimator(sharpness), log_softmax(sharpness * held_out), inner)
@@ -207,7 +207,7 @@ def select_meta_learner(
     held_out = np.empty((len(rows.y), rows.classes))
     for fold in ALL_FOLDS:
         winner = simplest_within_noise({name: result.inner[fold] for name, result in results.items()})
-        held_out[rows.parts == fold] = results[winner].held_out[rows.parts == fold]
+        held_out[rows.folds == fold] = results[winner].held_out[rows.folds == fold]
 
     alone = {name: Performance.of(per_class(rows.features[name]), rows.y) for name in learners}
     best = max(alone, key=lambda name: (alone[name].correct.sum(), alone[name].ranking))

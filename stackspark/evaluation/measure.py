@@ -26,7 +26,7 @@ from stackspark.spark.dataset.copies import SAMPLED_FINGERPRINTS
 from stackspark.spark.runtime.columns import key_column, match_labels, outside_score, text_bytes
 from stackspark.spark.runtime.shipping import for_tasks, spread_for
 from stackspark.spark.runtime.tasks import Batches, count_slots, tree_sum
-from stackspark.spark.stages.sentiment_stack import SentimentStackModel
+from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.text.vectoriser import decode_reviews, fingerprints
 
 _ROWS_PER_PARTITION = 200_000
@@ -110,7 +110,7 @@ def validation_totals(model: SentimentStackModel, reviews: DataFrame | None) -> 
     table = model.record.meta_table()
     rows, probabilities = meta_table.from_table(table, model.labels)
     settings = DecisionSettings(**model.summary["settings"]["decision"])
-    predicted = held_out_answers(probabilities, rows.y, rows.parts, model.labels, settings)
+    predicted = held_out_answers(probabilities, rows.y, rows.folds, model.labels, settings)
     totals = _count_answers(model.stack, rows.features, rows.y, probabilities, predicted)
     if model.has_cascade:
         totals["routing"] = np.array(model.summary["deep"]["routing"])

@@ -30,7 +30,7 @@ def main() -> None:
     import pyspark.worker  # noqa: F401
     from pyspark.daemon import manager
 
-    import stackspark.spark.stages.sentiment_stack  # noqa: F401
+    import stackspark.spark.sentiment_stack  # noqa: F401
     from stackspark.text.vectoriser import fingerprints
 
     fingerprints(["Numba sets itself up on the first call"])

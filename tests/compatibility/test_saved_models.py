@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pyspark.ml import PipelineModel
+from pyspark.ml import Pipeline, PipelineModel
 
 import stackspark
 from stackspark import SentimentStackModel
@@ -61,3 +61,11 @@ def test_its_meta_level_can_be_refitted_and_saved_again(spark, path, tmp_path):
     SentimentStackModel.load(str(path)).refitMeta({"learners.knn.enabled": False}).save(str(tmp_path))
     texts = ["The tent was superb. I love it. Great", "The lamp was awful. A waste of money. Poor"]
     assert stackspark.load(tmp_path).predict(texts) == ["positive", "negative"]
+
+
+def test_estimators_that_the_first_release_saved_still_load(spark):
+    """A saved CrossValidatorModel holds its estimator, which Spark finds by the name of its module."""
+    vectoriser, classifier, stack = Pipeline.load(str(Path(__file__).parent / "format_1/unfitted")).getStages()
+    assert vectoriser.getInputCol() == "body"
+    assert classifier.resolve_settings().folds == 3
+    assert stack.resolve_settings().seed == 4

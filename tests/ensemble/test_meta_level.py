@@ -76,7 +76,7 @@ def test_a_fold_has_no_say_in_the_selection_that_it_validates():
     y, (a, b, _) = noisy_votes(300)
     rows = meta_rows({"a": a, "b": b}, y)
     # Swapping values within the fold makes its rows useless, and leaves the columns' scales as they are.
-    order, inside = np.arange(len(y)), np.flatnonzero(rows.parts == 0)
+    order, inside = np.arange(len(y)), np.flatnonzero(rows.folds == 0)
     order[inside] = inside[::-1]
     before, after = (
         cross_validate_candidate(version, ["a", "b"], CANDIDATES["logistic"], 0)

@@ -71,8 +71,8 @@ def test_stars_as_text_or_as_numbers(spark):
     stars = [1, 2, 3, 4, 5]
     model = SentimentStack(preset="fast").fit(table.assign(label=(classes + 1).astype(str)))
     assert model.labels == list(map(str, stars))
-    check_figures(spark, model, table.text, classes, model.labels, stars)
-    check_figures(spark, model, table.text, classes, stars, stars)
+    check_figures(spark, model, table.text, classes, model.labels, range(5))
+    check_figures(spark, model, table.text, classes, stars, range(5))
     check_figures(spark, relabelled(model, stars), table.text, classes, list(map(float, stars)), stars)
 
 

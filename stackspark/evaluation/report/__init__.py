@@ -26,7 +26,7 @@ from stackspark.evaluation.report.phrases import LEAST_REVIEWS, average_outside,
 from stackspark.metrics import PairedComparison, accuracy_interval, leaderboard_metrics
 from stackspark.serving.predictor import Predictor
 from stackspark.spark.runtime.columns import column, find_field, label_column, outside_score
-from stackspark.spark.stages.sentiment_stack import SentimentStackModel
+from stackspark.spark.sentiment_stack import SentimentStackModel
 
 _MISLEADING_PHRASES = 4
 _MOST_SPELLINGS = 10_000  # so that a text column which is given as the label cannot flood the driver

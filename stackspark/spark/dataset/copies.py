@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from stackspark.spark.runtime.columns import decode_reviews
-from stackspark.text.vectoriser import fingerprints, is_blank
+from stackspark.text.vectoriser import decode_reviews, fingerprints, is_blank
 
 # A DataFrame that has this column is already cached, and the column holds the fingerprints of its `text`.
 FINGERPRINT = "_stackspark_fingerprint"
@@ -24,7 +23,7 @@ def fingerprint_column(review: Column) -> Column:
 
     @F.pandas_udf("long")  # type: ignore[call-overload]
     def fingerprint(values: pd.Series) -> pd.Series:
-        reviews = decode_reviews(values.tolist())
+        reviews = decode_reviews(values)
         return pd.Series(pd.arrays.IntegerArray(fingerprints(reviews), is_blank(reviews)))
 
     return fingerprint(review)

@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, Window
 from pyspark.sql import functions as F
 
-from stackspark.errors import SettingsError
 from stackspark.settings import Settings
 from stackspark.settings.schema import MEGABYTE
 from stackspark.spark.dataset.rows import HASH_RANGE, Dataset, cached
 
-_ROW_OVERHEAD_BYTES = 200  # what a row costs a task however short it is: keys, dense features and scores
 _NEGLIGIBLE_SHARE = 0.05  # learning from this much more is not worth a second fit
 _TIME_SAMPLE_ROWS = 20_000
 _TIME_SAMPLE_HELD_OUT = 20  # the fewest sampled rows beyond the first cut
@@ -21,33 +19,6 @@ _RARE_BELOW = 30  # a class that expects fewer held-out rows than this is not le
 _FEWEST_HELD_OUT = 3  # of a class, unless that is more than half of it
 _GROUPS_RANKED = 200  # of a rare class; any others are too far down its order to be held out
 _PARTITION_BYTES = 32 * MEGABYTE
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where the base learners are fitted, and why there."""
-
-    name: str
-    reason: str
-
-
-def task_load(rows: Dataset) -> int:
-    """The bytes that a task would need to hold all the rows."""
-    return max(rows.size, rows.total * _ROW_OVERHEAD_BYTES)
-
-
-def choose_placement(rows: Dataset, settings: Settings) -> Placement:
-    """Follow the setting `placement`. "auto" means `tasks` where that can work, and else `cluster`."""
-    if settings.placement in ("cluster", "mllib"):
-        return Placement(settings.placement, "the setting placement asks for it")
-    load, budget = task_load(rows) / MEGABYTE, settings.task_budget_mb
-    fits, remedy = load <= budget, ", or raise task_budget_mb if the workers have room"
-    reason = f"{load:,.1f} MB of reviews {'fit' if fits else 'exceed'} the budget of {budget:g} MB a task"
-    if of_mllib := [name for name, learner in settings.base_learners.items() if learner.kind == "mllib"]:
-        fits, reason, remedy = False, f"the learner {of_mllib[0]} is one of MLlib's", ""
-    if not fits and settings.placement == "tasks":
-        raise SettingsError(f"placement=tasks cannot work, since {reason}; use placement=auto{remedy}")
-    return Placement("tasks" if fits else "cluster", reason)
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,11 @@ from pyspark.sql.types import StringType
 
 from stackspark.errors import InputError
 from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
-from stackspark.spark.runtime.columns import column, decode_reviews, find_field, review_column
+from stackspark.spark.runtime.columns import column, find_field, review_column
 from stackspark.spark.runtime.tasks import Shared
 from stackspark.spark.runtime.vectors import flatten, from_unwrapped, unwrap
 from stackspark.stored import stored
-from stackspark.text.vectoriser import OrderedTerms, Vectoriser, Views, chunks
+from stackspark.text.vectoriser import OrderedTerms, Vectoriser, Views, chunks, decode_reviews
 
 REVIEW = "review"
 ORDER = "order"

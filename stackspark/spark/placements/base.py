@@ -10,6 +10,7 @@ import pyarrow as pa
 from stackspark.ensemble.base_level import FeaturePipeline, NamedScores
 from stackspark.ensemble.base_training import Batch, PipelinePlan
 from stackspark.ensemble.meta_features import OUTSIDE_PREFIX
+from stackspark.errors import SettingsError
 from stackspark.features.positions import PLACES
 from stackspark.settings import Settings
 from stackspark.settings.schema import MEGABYTE
@@ -21,7 +22,35 @@ from stackspark.stored import stored
 
 IN_ROW_ORDER = [(name, "ascending") for name in ROW_ORDER]  # as Arrow's sorting takes it
 
+_ROW_OVERHEAD_BYTES = 200  # what a row costs a task however short it is: keys, dense features and scores
 _META_TABLE_BYTES = 48 * MEGABYTE  # the driver holds a few copies, and Spark writes it in one task
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the base learners are fitted, and why there."""
+
+    name: str
+    reason: str
+
+
+def task_load(rows: Dataset) -> int:
+    """The bytes that a task would need to hold all the rows."""
+    return max(rows.size, rows.total * _ROW_OVERHEAD_BYTES)
+
+
+def choose_placement(rows: Dataset, settings: Settings) -> Placement:
+    """Follow the setting `placement`. "auto" means `tasks` where that can work, and else `cluster`."""
+    if settings.placement in ("cluster", "mllib"):
+        return Placement(settings.placement, "the setting placement asks for it")
+    load, budget = task_load(rows) / MEGABYTE, settings.task_budget_mb
+    fits, remedy = load <= budget, ", or raise task_budget_mb if the workers have room"
+    reason = f"{load:,.1f} MB of reviews {'fit' if fits else 'exceed'} the budget of {budget:g} MB a task"
+    if of_mllib := [name for name, learner in settings.base_learners.items() if learner.kind == "mllib"]:
+        fits, reason, remedy = False, f"the learner {of_mllib[0]} is one of MLlib's", ""
+    if not fits and settings.placement == "tasks":
+        raise SettingsError(f"placement=tasks cannot work, since {reason}; use placement=auto{remedy}")
+    return Placement("tasks" if fits else "cluster", reason)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from stackspark.learners.scores import with_class_shares
 from stackspark.progress import log
 from stackspark.settings.learners import LearnerSettings
 from stackspark.settings.schema import MEGABYTE
-from stackspark.spark.dataset.folds import should_refit, task_load
+from stackspark.spark.dataset.folds import should_refit
 from stackspark.spark.dataset.rows import HASH_RANGE, by_class, cached, first_of_each_class
 from stackspark.spark.dataset.sources import Source, TextSource
 from stackspark.spark.placements.base import (
@@ -39,6 +39,7 @@ from stackspark.spark.placements.base import (
     BaseLevelRun,
     OutOfFoldScores,
     labelled_batches,
+    task_load,
 )
 from stackspark.spark.placements.blocks import BlockMatrix, make_blocks
 from stackspark.spark.placements.fits import TrainingMatrix, choose_fit, spans_cluster

@@ -16,7 +16,6 @@ from stackspark.ensemble.meta_features import CLASS_SUFFIX, OUTSIDE_PREFIX
 from stackspark.errors import InputError
 from stackspark.spark.runtime.dates import seconds_column
 from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
-from stackspark.text.vectoriser import decode_reviews as decode_reviews
 
 Spelling = TypeVar("Spelling")
 

@@ -1,1 +1,1 @@
-"""The Spark ML estimators and models that users call."""
+"""What the Spark ML stages share: params, scoring, saving, and tokens from other stages."""

@@ -1,7 +1,6 @@
 """What the two fitted classifiers share: scoring a DataFrame, and the record of their training."""
 
 import html
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -254,10 +253,8 @@ class StackModel(SavedModel, StackParams):
 
 
 def _as_numbers(labels: list[Label]) -> list[float]:
-    """What the column `prediction` holds for each class: the label if all are numbers, else its index."""
-    if not isinstance(labels[0], str) or all(
-        re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", str(label)) for label in labels
-    ):
+    """What the column `prediction` holds for each class: the label if it is a number, and else its index."""
+    if not isinstance(labels[0], str):
         return [float(label) for label in labels]
     return [float(index) for index in range(len(labels))]
 

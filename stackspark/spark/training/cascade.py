@@ -17,11 +17,11 @@ from stackspark.progress import log
 from stackspark.settings import Settings
 from stackspark.spark.dataset.rows import Dataset
 from stackspark.spark.dataset.sources import REVIEW
-from stackspark.spark.runtime.columns import decode_reviews
 from stackspark.spark.runtime.file_systems import to_dataframe
 from stackspark.spark.runtime.shipping import ship
 from stackspark.spark.runtime.tasks import Batches, collect_results
 from stackspark.spark.training.fit import Trained
+from stackspark.text.vectoriser import decode_reviews
 from stackspark.transformer.cascade import Cascade, as_text, choose_routing, try_cascade
 from stackspark.transformer.packed import Transformer
 
@@ -73,7 +73,7 @@ def _describe(rows: Dataset, draws: NDArray[np.int64], transformer: Transformer)
     def work(batches: Batches) -> Iterator[tuple[list[int], NamedScores, float]]:
         for batch in filter(len, batches):
             reader, started = shipped.reader(), time.perf_counter()
-            outputs = reader.describe(list(map(as_text, decode_reviews(batch[REVIEW].to_pylist()))))
+            outputs = reader.describe(list(map(as_text, decode_reviews(batch[REVIEW]))))
             yield batch["draw"].to_pylist(), outputs, time.perf_counter() - started
 
     chosen = rows.frame.join(F.broadcast(to_dataframe(spark, pa.table({"draw": wanted}))), "draw")

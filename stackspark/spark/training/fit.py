@@ -18,17 +18,17 @@ from stackspark.ensemble.base_training import plan_pipelines, too_few_rows
 from stackspark.ensemble.meta_features import OUTSIDE_PREFIX, meta_features
 from stackspark.ensemble.meta_table import to_table
 from stackspark.ensemble.meta_training import fit_stack
-from stackspark.ensemble.selection import PARTS, MetaRows, cross_validate_candidates
+from stackspark.ensemble.selection import META_FOLDS, MetaRows, cross_validate_candidates
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import InputError
 from stackspark.progress import log
 from stackspark.settings import Settings
 from stackspark.settings.schema import enabled
 from stackspark.spark.dataset.copies import sample_fingerprints
-from stackspark.spark.dataset.folds import Placement, choose_folds, with_folds
+from stackspark.spark.dataset.folds import choose_folds, with_folds
 from stackspark.spark.dataset.rows import Dataset
 from stackspark.spark.dataset.sources import REVIEW, Source
-from stackspark.spark.placements.base import IN_ROW_ORDER, BaseLevelRun, OutOfFoldScores
+from stackspark.spark.placements.base import IN_ROW_ORDER, BaseLevelRun, OutOfFoldScores, Placement
 from stackspark.spark.placements.cluster import fit_on_cluster
 from stackspark.spark.placements.tasks import fit_in_tasks
 from stackspark.spark.runtime.checkpoints import Checkpoints
@@ -108,7 +108,7 @@ def _join_scores(
         scores |= {name: rows[order] for name, rows in join_rows([piece.scores for piece in pieces]).items()}
     table = table.take(order)
     groups = table["group"].to_numpy()
-    if len(np.unique(groups)) < PARTS:
+    if len(np.unique(groups)) < META_FOLDS:
         raise too_few_rows()
     outside = {name: columns for name, columns in scores.items() if name.startswith(OUTSIDE_PREFIX)}
     return MetaRows(meta_features(scores, learners) | outside, np.array(table["y"]), groups, classes), table

@@ -13,10 +13,9 @@ from stackspark.settings.schema import MEGABYTE
 from stackspark.settings.text import TextSettings
 from stackspark.spark.dataset.rows import Dataset
 from stackspark.spark.dataset.sources import REVIEW
-from stackspark.spark.runtime.columns import decode_reviews
 from stackspark.spark.runtime.tasks import Batches, merge_by_key
 from stackspark.text import counting
-from stackspark.text.vectoriser import Tokeniser, Vectoriser, common_terms, counted_terms
+from stackspark.text.vectoriser import Tokeniser, Vectoriser, common_terms, counted_terms, decode_reviews
 from stackspark.text.vocabulary import HashedTerms, Vocabulary
 from stackspark.text.words import choose_stop_words
 
@@ -61,10 +60,7 @@ def _count(rows: Dataset, tokeniser: Tokeniser, views: list[str]) -> dict[str, V
     reviews = round(rows.total * share)
 
     def count_shards(batches: Batches) -> Iterator[tuple[int, Any]]:
-        parts = [
-            tokeniser.document_frequencies(decode_reviews(batch[REVIEW].to_pylist()), views)
-            for batch in batches
-        ]
+        parts = [tokeniser.document_frequencies(decode_reviews(batch[REVIEW]), views) for batch in batches]
         for view in views:
             counts = counting.merge(part.pop(view) for part in parts)
             edges = np.searchsorted(

@@ -15,8 +15,8 @@ from pyspark.sql import functions as F
 
 from stackspark.errors import SettingsError
 from stackspark.serving.predictor import Prediction, Predictor
-from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import TextSource, text_payload
+from stackspark.spark.placements.base import choose_placement
 from stackspark.spark.runtime.columns import column, find_field, review_column, text_bytes
 from stackspark.spark.runtime.shipping import for_tasks
 from stackspark.spark.runtime.stopwatch import Stopwatch

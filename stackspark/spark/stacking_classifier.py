@@ -16,8 +16,8 @@ from pyspark.sql import DataFrame
 from stackspark.ensemble.stack import Stack
 from stackspark.errors import SettingsError
 from stackspark.serving.predictor import Prediction
-from stackspark.spark.dataset.folds import choose_placement
 from stackspark.spark.dataset.sources import VectorSource
+from stackspark.spark.placements.base import choose_placement
 from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.params import AnyFrame, StackParams
 from stackspark.spark.stages.stack_model import Scored, Scorer, StackModel
