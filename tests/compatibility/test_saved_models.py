@@ -65,7 +65,9 @@ def test_its_meta_level_can_be_refitted_and_saved_again(spark, path, tmp_path):
 
 def test_estimators_that_the_first_release_saved_still_load(spark):
     """A saved CrossValidatorModel holds its estimator, which Spark finds by the name of its module."""
-    vectoriser, classifier, stack = Pipeline.load(str(Path(__file__).parent / "format_1/unfitted")).getStages()
+    vectoriser, classifier, stack = Pipeline.load(
+        str(Path(__file__).parent / "format_1/unfitted")
+    ).getStages()
     assert vectoriser.getInputCol() == "body"
     assert classifier.resolve_settings().folds == 3
     assert stack.resolve_settings().seed == 4

@@ -32,7 +32,7 @@ from stackspark.spark.runtime.tasks import driver_threads
 
 _BALLAST = 1e6
 _GRADIENTS_PER_TASK = 16  # the most that one of MLlib's tasks, or the driver, adds up
-_VARIANCE_FLOOR = 3
+_VARIANCE_FLOOR = 3  # in units of the penalty's curvature; a higher one converges more slowly
 _HINGE_COST_FACTOR = 2  # MLlib has the plain hinge, which needs a higher cost than the squared one
 
 
@@ -164,7 +164,7 @@ def _descent(data: TrainingMatrix, cost: float, settings: Any) -> dict[str, Any]
     return {
         "regParam": 1 / (cost * data.rows),
         "maxIter": settings.iterations,
-        "tol": settings.tolerance / 100,
+        "tol": settings.tolerance / 10,  # MLlib measures it against the objective at the start
         "aggregationDepth": max(2, math.ceil(math.log(data.matrix.partitions, _GRADIENTS_PER_TASK))),
         "standardization": False,
         "weightCol": "weight",
