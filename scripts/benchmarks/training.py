@@ -70,7 +70,8 @@ def _time_all(reviews: Path, folder: Path, presets: list[str], rivals: list[str]
 
 
 def _time_training(reviews: Path, model: Path, *options: str) -> str:
-    return f"{seconds(partial(run, STACKSPARK, 'train', reviews, '--model', model, '--overwrite', *options)):.1f}"
+    command = [STACKSPARK, "train", reviews, "--model", model, "--overwrite", *options]
+    return f"{seconds(partial(run, *command)):.1f}"
 
 
 def _print_test_figures(model: Path, reviews: pd.DataFrame) -> None:

@@ -1,4 +1,4 @@
-"""Fit the base learners on rows that one process holds, and score each fold with learners that never saw it."""
+"""Fit the base learners in one process, and score each fold with learners that never saw it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby

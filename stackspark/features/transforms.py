@@ -124,7 +124,7 @@ def class_frequencies(
 def learn_transform(
     spec: FeatureSpec, frequencies: NDArray[np.int64], sample: SparseRows, y: Classes, seed: int
 ) -> FeatureTransform:
-    """Fit a transform from the `class_frequencies` of all the training rows, and a balanced sample of them."""
+    """Fit a transform from the `class_frequencies` of all the training rows, and a balanced sample."""
     if spec.features == "standardised" or holds_measurements(sample):
         return Standardised.fit(sample)
     if spec.features == "counts":

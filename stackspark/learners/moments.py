@@ -24,7 +24,7 @@ def term_moments(examples: Examples, classes: int) -> dict[str, Any]:
 
 
 def cross_products(examples: Examples, classes: int) -> dict[str, Any]:
-    """Return the `products` of class indicators and features: counts, class sums and second moments in one."""
+    """Return the `products` of class indicators and features: counts, class sums and second moments."""
     columns = (np.hstack([one_hot(y, classes), dense_input(x, "lda")]) for x, y in examples)
     return {"products": sum(batch.T @ batch for batch in columns)}
 

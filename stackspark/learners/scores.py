@@ -58,7 +58,7 @@ class Shifted:
 
 
 def with_class_shares(scorer: Scorer, sampled: NDArray[np.integer], actual: NDArray[np.integer]) -> Scorer:
-    """Correct a scorer that learnt from `sampled` rows of each class for the `actual` counts (Bayes' rule)."""
+    """Correct a scorer that learnt from `sampled` rows of each class for the `actual` counts."""
     shifts = np.log(actual / sampled)
     if np.ptp(shifts) == 0:
         return scorer

@@ -1,6 +1,6 @@
 """Fit a linear SVM or a logistic regression on rows that are spread over many partitions.
 
-The plan is that of Agarwal et al. (JMLR 2014). Each partition fits its own rows, and the average of those fits
+The plan is that of Agarwal et al. (JMLR 2014). Each partition fits its own rows, and their average
 is the start for L-BFGS, of which each step is one pass over all the rows. The objectives are the ones that
 `svm.fit` and `logistic.fit` minimise. Weights are (terms + the intercept) x outputs throughout.
 """

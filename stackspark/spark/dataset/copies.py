@@ -35,7 +35,7 @@ def sample_fingerprints(frame: DataFrame, name: str, rows: int) -> NDArray[np.in
     They are sorted. Since they are hashes, they are a random sample that any other data can be compared with.
     """
     share = min(Fraction(2 * SAMPLED_FINGERPRINTS, rows), Fraction(1))
-    # The lowest hashes nearly always lie in the lowest part of the range, which spares Spark most of the rows.
+    # The lowest hashes nearly always lie in the lowest part of the range, so that is searched first.
     for limit in dict.fromkeys([int(share * (2**64 - 1)) - 2**63, 2**63 - 1]):
         lowest = frame.select(name).where(F.col(name) <= limit).distinct().orderBy(name)
         found = lowest.limit(SAMPLED_FINGERPRINTS).agg(F.collect_list(name)).collect()[0][0]

@@ -64,7 +64,7 @@ class TrainingMatrix:
 
     @property
     def vectors(self) -> DataFrame:
-        """They are kept on disk, which leaves the memory to the copies that MLlib reads in every iteration."""
+        """MLlib's input. It is kept on disk, which leaves the memory to MLlib's own copy of it."""
         return self._once(
             "vectors",
             lambda: self.caches.enter_context(cached(self.matrix.vectors(), StorageLevel.DISK_ONLY)),
