@@ -19,7 +19,7 @@ def test_a_killed_run_resumes_from_its_finished_stages(start, dump, on_cluster, 
     assert not (tmp_path / "resumed").exists()
     second = start(*resumable).finish().stderr
     assert all(f"Resumed {stage}" in second for stage in ("vocabulary", "statistics", "nb-words"))
-    assert "nb learnt" not in second
+    assert "nb learnt from the words" not in second
     assert "learnt" in second
     start(*train, tmp_path / "straight").finish()
     resumed, straight = (

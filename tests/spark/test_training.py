@@ -204,6 +204,13 @@ def test_bad_input_is_refused_and_leaves_nothing_cached(reviews, spark, change, 
     assert set(spark.sparkContext._jsc.getPersistentRDDs()) <= before
 
 
+def test_times_that_cannot_be_read_are_refused_before_the_vocabulary_is_counted(reviews, caplog):
+    for times in (F.lit("soon"), F.lit(None).cast("long")):
+        with caplog.at_level(logging.INFO, "stackspark"), pytest.raises(InputError, match="timeCol"):
+            SentimentStack(timeCol="day").fit(reviews.withColumn("day", times))
+    assert not any("vocabulary" in line for line in caplog.messages)
+
+
 def test_a_run_resumes_only_stages_whose_inputs_are_unchanged(reviews, tmp_path, caplog):
     def resumed(frame, **settings):
         caplog.clear()
