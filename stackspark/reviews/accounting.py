@@ -1,5 +1,6 @@
 """The account of a dump: records read = kept + left out, by reason."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -66,7 +67,7 @@ def account(contents: Contents, counts: Sequence[Count], labelling: Labelling | 
         columns=list(dict.fromkeys(name for source in sources for name in source.layout.columns)),
         text_column=_joined([source.text_name for source in sources]),
         label_column=_joined([source.label_column or "" for source in sources]) or None,
-        label_mapping=labelling.mapping() if labelling else {},
+        label_mapping=dict(labelling.mapping) if labelling else {},
         read=read,
         kept=read - sum(left_out.values()),
         left_out=left_out,
@@ -88,7 +89,7 @@ def check_parsing(
     for count in counts:
         if count.example is None:
             continue
-        line_breaks, file, record = count.longest_malformed()
+        line_breaks, file, record = json.loads(count.example).values()
         if line_breaks > max(MOST_LINES_MALFORMED, options.max_malformed * read):
             raise InputError(
                 f"{shown(unquote(file))} has a malformed record with {line_breaks:,} line breaks, "
@@ -103,10 +104,8 @@ def check_parsing(
                 + (f"All are in {saved}. " if saved else "`malformed_output` saves them all. ")
                 + "Correct them, or raise `max_malformed`."
             )
-    undecodable, too_many = (
-        sum(count.undecodable for count in counts),
-        max(UNDECODABLE_ROWS, UNDECODABLE_SHARE * read),
-    )
+    undecodable = sum(count.undecodable for count in counts)
+    too_many = max(UNDECODABLE_ROWS, UNDECODABLE_SHARE * read)
     if options.encoding is None and undecodable >= too_many and count_undecodable() >= too_many:
         raise InputError(
             f"{undecodable:,} of {read:,} reviews have bytes that could not be decoded. Name the encoding, "
@@ -130,13 +129,10 @@ def _named(skipped: dict[str, str]) -> dict[str, str]:
     groups = defaultdict(list)
     for file, reason in sorted(skipped.items()):
         groups[shown(file).rpartition("/")[0], reason].append(shown(file))
-    return {
-        name: reason
-        for (folder, reason), files in groups.items()
-        for name in (
-            files if len(files) <= MOST_FILES_NAMED else [f"each of {len(files):,} files in {folder}"]
-        )
-    }
+    for (folder, reason), files in groups.items():
+        if len(files) > MOST_FILES_NAMED:
+            groups[folder, reason] = [f"each of {len(files):,} files in {folder}"]
+    return {name: reason for (_, reason), names in groups.items() for name in names}
 
 
 def _joined(values: Sequence[str]) -> str:

@@ -1,31 +1,17 @@
 """The queries that count a dump's records and describe its texts. None of them shuffles any text."""
 
-import json
-from collections import Counter
 from typing import Any, NamedTuple
 
-import numpy as np
 from pyspark.sql import DataFrame, Observation
 from pyspark.sql import functions as F
 
-from stackspark.reviews.expressions import (
-    FILE,
-    HAS_TEXT,
-    LABEL,
-    LENGTH,
-    MALFORMED,
-    TEXT,
-    UNDECODABLE,
-    rating_in,
-)
+from stackspark.reviews.expressions import FILE, HAS_TEXT, LABEL, LENGTH, MALFORMED, UNDECODABLE, rating_in
 from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
 from stackspark.spark.runtime.columns import text_bytes
-from stackspark.text.vectoriser import fingerprints
 
 MOST_VALUES = 20_000
 # A label is cut short, so that naming the text as the label cannot flood the driver.
 LABEL_VALUE = f"left(btrim({LABEL}, ' \t\r\n\u00a0\u3000\ufeff'), 200)"
-LENGTH_NAMES = ("min", "median", "mean", "p95", "max")
 _EXAMPLE = rf"struct(regexp_count({MALFORMED}, r'\n'), {FILE}, left({MALFORMED}, 80))"
 _LONGEST_MALFORMED = f"to_json(max(if({MALFORMED} is not null, {_EXAMPLE}, null)))"
 
@@ -41,56 +27,46 @@ class Count(NamedTuple):
     value: str | None = None  # The label column's value.
     rating: float | None = None  # That value as a number.
 
-    def longest_malformed(self) -> tuple[Any, ...]:
-        return tuple(json.loads(self.example or "{}").values())
-
 
 def count_records(frame: DataFrame) -> list[Count]:
     """At most MOST_VALUES + 1 counts, however many records there are."""
-    keys = (
-        f"{MALFORMED} is not null as malformed",
-        HAS_TEXT,
-        f"if({MALFORMED} is null, {LABEL_VALUE}, null) as value",
-    )
+    value = f"if({MALFORMED} is null, {LABEL_VALUE}, null) as value"
+    keys = (f"{MALFORMED} is not null as malformed", HAS_TEXT, value)
     totals = ("count(*) as records", f"count_if({UNDECODABLE}) as odd", f"{_LONGEST_MALFORMED} as example")
     counts = frame.groupBy(*map(F.expr, keys)).agg(*map(F.expr, totals))
-    counts = counts.selectExpr(
-        "malformed", HAS_TEXT, "records", "odd", "example", "value", rating_in("value")
-    )
-    return [Count(*row) for row in counts.coalesce(1).take(MOST_VALUES + 1)]
+    rows = counts.selectExpr("malformed", HAS_TEXT, "records", "odd", "example", "value", rating_in("value"))
+    return [Count(*row) for row in rows.coalesce(1).take(MOST_VALUES + 1)]
 
 
 def observe(frame: DataFrame, observation: Observation) -> DataFrame:
     """The same records, counted by the first job that reads them all."""
-    totals = (
-        "count(*)",
-        f"count_if({HAS_TEXT})",
-        f"count({MALFORMED})",
-        f"count_if({UNDECODABLE})",
-        _LONGEST_MALFORMED,
+    return frame.observe(
+        observation,
+        F.count_if(HAS_TEXT).alias("with_text"),
+        F.count_if(~F.col(HAS_TEXT) & F.isnull(MALFORMED)).alias("blank"),
+        F.count(MALFORMED).alias("malformed"),
+        F.count_if(UNDECODABLE).alias("undecodable"),
+        F.expr(_LONGEST_MALFORMED).alias("example"),
     )
-    return frame.observe(observation, *(F.expr(f"{sql} as total_{n}") for n, sql in enumerate(totals)))
 
 
-def observed_counts(observation: Observation) -> list[Count]:
-    records, with_text, malformed, undecodable, example = (observation.get[f"total_{n}"] for n in range(5))
+def observed_counts(totals: dict[str, Any]) -> list[Count]:
     counts = [
-        Count(False, True, with_text, undecodable),
-        Count(False, False, records - with_text - malformed),
-        Count(True, False, malformed, example=example),
+        Count(False, True, totals["with_text"], totals["undecodable"]),
+        Count(False, False, totals["blank"]),
+        Count(True, False, totals["malformed"], example=totals["example"]),
     ]
     return [count for count in counts if count.records]
 
 
-def describe_texts(kept: DataFrame) -> tuple[int, int, list[float]]:
-    """The rows that repeat a text, the texts with several labels, and the lengths by LENGTH_NAMES."""
-    label = f"xxhash64({LABEL})"  # To compare strings, Spark would sort the rows.
-    totals = (
-        "count(*) as copies",
-        f"min({label}) != max({label}) as conflicting",
-        f"min({LENGTH}) as length",
+def describe_texts(kept: DataFrame) -> dict[str, Any]:
+    """The fields that only a detailed account has. `kept` must have been through `with_fingerprints`."""
+    label = F.xxhash64(LABEL)  # To compare strings, Spark would sort the rows.
+    distinct = kept.groupBy(FINGERPRINT).agg(
+        F.count("*").alias("copies"),
+        (F.min(label) != F.max(label)).alias("conflicting"),
+        F.min(LENGTH).alias("length"),
     )
-    distinct = kept.groupBy(FINGERPRINT).agg(*map(F.expr, totals))
     duplicates, conflicting, *lengths = distinct.selectExpr(
         "sum(copies - 1)",
         "count_if(conflicting)",
@@ -100,22 +76,8 @@ def describe_texts(kept: DataFrame) -> tuple[int, int, list[float]]:
         "percentile(length, 0.95, copies)",
         "max(length)",
     ).collect()[0]
-    return duplicates, conflicting, lengths
-
-
-def describe_few_texts(kept: DataFrame) -> tuple[int, int, list[float]]:
-    """Like `describe_texts`, on the driver. For few rows, that is quicker than starting Python workers."""
-    texts, labels = zip(*kept.select(TEXT, LABEL).collect(), strict=True)
-    hashes, lengths = fingerprints(texts).tolist(), [len(text.strip(" ")) for text in texts]
-    labels_of = Counter(fingerprint for fingerprint, _ in set(zip(hashes, labels, strict=True)))
-    summary: list[Any] = [
-        min(lengths),
-        np.median(lengths),
-        np.mean(lengths),
-        np.percentile(lengths, 95),
-        max(lengths),
-    ]
-    return len(texts) - len(labels_of), sum(count > 1 for count in labels_of.values()), summary
+    text_lengths = dict(zip(("min", "median", "mean", "p95", "max"), map(round, lengths), strict=True))
+    return {"duplicates": duplicates, "conflicting_labels": conflicting, "text_lengths": text_lengths}
 
 
 def shared_texts(train: DataFrame, test: DataFrame) -> int:
@@ -124,7 +86,7 @@ def shared_texts(train: DataFrame, test: DataFrame) -> int:
     return test.join(train, FINGERPRINT, "left_semi").count()
 
 
-def with_fingerprints(records: DataFrame, text: str = TEXT) -> DataFrame:
+def with_fingerprints(records: DataFrame, text: str) -> DataFrame:
     if FINGERPRINT in records.columns:
         return records
     fingerprint = fingerprint_column(text_bytes(F.col(text)))

@@ -3,10 +3,9 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import fields, replace
 from functools import cached_property
-from typing import Any, Self
 
 from pyspark.sql import Column, DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
@@ -15,11 +14,10 @@ from stackspark.errors import SettingsError
 from stackspark.reviews import counts as counting
 from stackspark.reviews import expressions
 from stackspark.reviews.accounting import Accounting, account, check_parsing, check_usable
-from stackspark.reviews.counts import Count
+from stackspark.reviews.counts import Count, describe_texts, with_fingerprints
 from stackspark.reviews.expressions import FILE, HAS_TEXT, LABEL, LENGTH, MALFORMED, TEXT, UNDECODABLE
 from stackspark.reviews.failures import NotReviews, explained
-from stackspark.reviews.formats.columnar import Columnar
-from stackspark.reviews.formats.json_lines import JsonLines
+from stackspark.reviews.formats.json_like import JsonLines, typed
 from stackspark.reviews.formats.layout import Purpose, Scan
 from stackspark.reviews.labels import Labelling, choose_labelling, is_missing
 from stackspark.reviews.names import unused_names
@@ -31,12 +29,12 @@ from stackspark.spark.runtime.columns import column, quoted
 
 log = logging.getLogger(__name__)
 INTERNAL = (TEXT, LABEL, MALFORMED, FILE, HAS_TEXT, UNDECODABLE, LENGTH, FINGERPRINT)
-SMALL_BYTES, SMALL_ROWS = 4 << 20, 20_000
+SMALL_BYTES = 4 << 20  # One task counts a smaller dump, which spares a shuffle.
 
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
-class Dump:
+class Dump(AbstractContextManager["Dump"]):
     """Made by `open_dump`. The records are counted once, when something first needs the counts."""
 
     def __init__(self, inputs: Sequence[str], contents: Contents, cache: bool) -> None:
@@ -45,7 +43,6 @@ class Dump:
         self._observation: Observation | None = None
         self._staged: list[DataFrame] = []
         self.size = sum(sum(source.files.values()) for source in self._sources)  # As stored, where known.
-        self._is_small = 0 < self.size < SMALL_BYTES and not cache
 
     @property
     def records(self) -> DataFrame:
@@ -69,19 +66,24 @@ class Dump:
     def reviews(self) -> DataFrame:
         """The rows fit to train on: `text`, `label`, and the other columns of the input."""
         hidden = {name for source in self._sources if (name := source.label_column or "").lower() == "label"}
-        others = [name for name in self._distinct.columns if name not in (*INTERNAL, *hidden)]
-        others += [FINGERPRINT] * self._cache
-        reviews = self._distinct.select(TEXT, LABEL, *map(quoted, others))
+        others = [name for name in self._kept.columns if name not in (*INTERNAL, *hidden)]
+        if self._cache:
+            others.append(FINGERPRINT)
+        reviews = self._kept.select(TEXT, LABEL, *map(quoted, others))
         return reviews.toDF("text", "label", *unused_names(others, taken=("text", "label")))
 
     def accounting(self, detailed: bool = False) -> Accounting:
         """Raises InputError if the dump is damaged or unusable. `detailed` also describes the texts."""
-        changes = self._details if detailed and self._contents.labelled else {}
-        return replace(self._checked[0], **changes, **self._without_duplicates)
+        accounting = self._without_duplicates if self._options.drop_duplicates else self._checked[0]
+        if detailed and self._contents.labelled:
+            return replace(accounting, **describe_texts(with_fingerprints(self._kept, TEXT)))
+        return accounting
 
     def test_part(self) -> "Dump | None":
         """Beside a train part, the test part or, if that has no labels, the validation part."""
-        for split in sorted(self._contents.splits - {"train"}) * (self._options.split == "train"):
+        if self._options.split != "train":
+            return None
+        for split in sorted(self._contents.splits - {"train"}):
             options = replace(self._options, split=split, malformed_output=None)
             with suppress(NotReviews):
                 dump = open_dump(self._spark, self._inputs, options, cache=self._cache)
@@ -94,9 +96,6 @@ class Dump:
         """Free what was cached. DataFrames from this dump still work, by reading the files again."""
         while self._staged:
             self._staged.pop().unpersist()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -121,7 +120,7 @@ class Dump:
         if not self._cache:
             return records
         # Spark would try to compress a cached string column, which is slow and gains nothing for reviews.
-        records = counting.with_fingerprints(records).withColumn(TEXT, F.col(TEXT).cast("binary"))
+        records = with_fingerprints(records, TEXT).withColumn(TEXT, F.col(TEXT).cast("binary"))
         self._staged.append(records.persist())
         return records.withColumn(TEXT, F.col(TEXT).cast("string"))
 
@@ -131,9 +130,10 @@ class Dump:
         frame = self._training_records if labelled else self._all_columns
         with explained(", ".join(self._inputs)):
             if self._observation:
-                counts = counting.observed_counts(self._observation)
+                counts = counting.observed_counts(self._observation.get)
             else:
-                counts = counting.count_records(frame.coalesce(1) if self._is_small else frame)
+                is_small = 0 < self.size < SMALL_BYTES and not self._cache
+                counts = counting.count_records(frame.coalesce(1) if is_small else frame)
         if not counts:
             raise no_records(self._inputs)
         side_output = options.malformed_output if any(count.malformed for count in counts) else None
@@ -145,67 +145,39 @@ class Dump:
         if labelled:
             if options.cut_points is None and self._minus_one_is_no_label(counts):
                 counts = [count._replace(value=None) if count.rating == -1 else count for count in counts]
-            labelling = choose_labelling(self._sources, counts, options, self._class_names())
+            labelling = choose_labelling(self._sources, counts, options)
         accounting = account(self._contents, counts, labelling)
         check_usable(accounting)
         return replace(accounting, malformed_output=side_output), labelling
 
     @cached_property
     def _kept(self) -> DataFrame:
+        """The rows fit to train on, with their class in LABEL."""
         if (labelling := self._checked[1]) is None:
             raise ValueError("This dump was opened with labelled=False, so it has no rows to train on.")
         labelled = self._training_records.withColumn(LABEL, labelling.column())
-        return labelled.where(f"{HAS_TEXT} and {LABEL} is not null")
+        kept = labelled.where(f"{HAS_TEXT} and {LABEL} is not null")
+        if self._options.drop_duplicates:
+            kept = with_fingerprints(kept, TEXT).dropDuplicates([FINGERPRINT, LABEL])
+            self._staged.append(kept.persist())
+        return kept
 
     @cached_property
-    def _distinct(self) -> DataFrame:
-        """The kept rows, less the copies if those are to be dropped."""
-        if not self._options.drop_duplicates:
-            return self._kept
-        self._staged.append(
-            counting.with_fingerprints(self._kept).dropDuplicates([FINGERPRINT, LABEL]).persist()
-        )
-        return self._staged[-1]
-
-    @cached_property
-    def _without_duplicates(self) -> dict[str, Any]:
-        if not self._options.drop_duplicates:
-            return {}
-        by_label = self._distinct.groupBy(F.col(LABEL).cast("string")).count().collect()
+    def _without_duplicates(self) -> Accounting:
+        by_label = self._kept.groupBy(F.col(LABEL).cast("string")).count().collect()
         labels, before = dict(sorted(map(tuple, by_label))), self._checked[0]
         kept = sum(labels.values())
-        return {
-            "kept": kept,
-            "labels": labels,
-            "left_out": before.left_out | {"duplicate": before.kept - kept},
-        }
-
-    @cached_property
-    def _details(self) -> dict[str, Any]:
-        if self._is_small and self._checked[0].kept < SMALL_ROWS:
-            duplicates, conflicting, lengths = counting.describe_few_texts(self._distinct)
-        else:
-            duplicates, conflicting, lengths = counting.describe_texts(
-                counting.with_fingerprints(self._distinct)
-            )
-        text_lengths = dict(zip(counting.LENGTH_NAMES, map(round, lengths), strict=True))
-        return {"duplicates": duplicates, "conflicting_labels": conflicting, "text_lengths": text_lengths}
-
-    def _class_names(self) -> list[str] | None:
-        layout, name = self._sources[0].layout, self._sources[0].label_column or ""
-        if isinstance(layout, Columnar) and not self._sources[1:]:
-            return layout.class_names(self._spark, name)
-        return None
+        left_out = before.left_out | {"duplicate": before.kept - kept}
+        return replace(before, kept=kept, labels=labels, left_out=left_out)
 
     def _minus_one_is_no_label(self, counts: list[Count]) -> bool:
         """Hugging Face hides a test file's labels as -1. A real class -1 occurs beside the other classes."""
         values = {count.rating for count in counts if not is_missing(count.value)}
         if not values > {-1, 0}:
             return values == {-1}
-        rating = expressions.rating_in(LABEL)
-        by_file = self._training_records.groupBy(FILE).agg(
-            F.expr(f"min({rating}) as low"), F.expr(f"max({rating}) as high")
-        )
+        rating = F.expr(expressions.rating_in(LABEL))
+        low, high = F.min(rating).alias("low"), F.max(rating).alias("high")
+        by_file = self._training_records.groupBy(FILE).agg(low, high)
         mixed = by_file.where("low < high").agg(F.min("low")).collect()[0][0]
         return mixed is not None and mixed >= 0
 
@@ -219,34 +191,22 @@ class Dump:
 
     def _read(self, purpose: Purpose) -> DataFrame:
         with explained(", ".join(self._inputs)):
-            frame = expressions.union_by_name(
-                [self._read_source(source, purpose) for source in self._sources]
-            )
-        has_text = f"{MALFORMED} is null and {expressions.has_text(TEXT)}"
-        return frame.selectExpr(
-            "*", f"{has_text} as {HAS_TEXT}", f"contains({TEXT}, '\ufffd') as {UNDECODABLE}"
-        )
+            frame = expressions.union_by_name([self._read_source(each, purpose) for each in self._sources])
+        has_text = F.expr(f"{MALFORMED} is null and {expressions.has_text(TEXT)}")
+        return frame.withColumns({HAS_TEXT: has_text, UNDECODABLE: F.col(TEXT).contains("\ufffd")})
 
     def _read_source(self, source: Source, purpose: Purpose) -> DataFrame:
         layout, label = source.layout, source.label_column
-        needed = [source.text_columns[0], *([label] if label else [])]
+        needed = [source.text_columns[0], label] if label else source.text_columns[:1]
         staged = None if self._cache and purpose is Purpose.TRAIN else self._staged
         scan = Scan(self._spark, source.files, purpose, needed, source.folders, staged)
-        added = {
-            TEXT: source.text(self._spark),
-            LABEL: (column(label) if label else F.lit(None)).cast("string"),
-        }
-        frame = scan.stage(layout.read(scan)).withColumns(added)
+        value = (column(label) if label else F.lit(None)).cast("string")
+        frame = scan.stage(layout.read(scan)).withColumns({TEXT: source.text(self._spark), LABEL: value})
         if purpose is Purpose.SCORE:
-            return (
-                frame.withColumn(chooser, F.lit(source.text_name))
-                if (chooser := self._text_chooser)
-                else frame
-            )
+            chooser = self._text_chooser
+            return frame.withColumn(chooser, F.lit(source.text_name)) if chooser else frame
         if label and isinstance(layout, JsonLines):  # The label was read as text, for LABEL.
-            frame = frame.withColumn(
-                label, F.expr(f"try_cast({LABEL} as {layout.columns[label].simpleString()})")
-            )
+            frame = frame.withColumn(label, typed(LABEL, layout.columns[label]))
         return frame.drop(*set(source.text_columns) - {label})
 
 
@@ -283,9 +243,7 @@ def open_dump(
     paths = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     options = options or ReadOptions()
     if options.drop_duplicates and not labelled:
-        raise SettingsError(
-            "`drop_duplicates` is for labelled reviews, and scoring keeps every row. Leave it out."
-        )
+        raise SettingsError("`drop_duplicates` is not for scoring, which keeps every row. Leave it out.")
     return Dump(paths, Contents(spark, options, labelled).find(paths), cache)
 
 
@@ -347,17 +305,10 @@ def read_reviews(
     dump = open_dump(spark, inputs, options, labelled=labelled)
     found = dump.accounting()
     level = logging.WARNING if found.left_out["malformed"] or found.skipped else logging.INFO
-    log.log(
-        level,
-        "Kept %d of %d records. Left out: %s. Skipped: %s",
-        found.kept,
-        found.read,
-        found.left_out,
-        found.skipped,
-    )
+    message = "Kept %d of %d records. Left out: %s. Skipped: %s"
+    log.log(level, message, found.kept, found.read, found.left_out, found.skipped)
     if labelled:
         return dump.reviews()
     others = [name for name in dump.records.columns if name != found.text_column]
-    return dump.records.select(dump.text, *map(quoted, others)).toDF(
-        "text", *unused_names(others, taken=["text"])
-    )
+    records = dump.records.select(dump.text, *map(quoted, others))
+    return records.toDF("text", *unused_names(others, taken=["text"]))

@@ -76,9 +76,8 @@ def read_head(spark: SparkSession, file: str, encoding: str | None) -> Head:
     head = (local and local_head(file, local, encoding)) or _head_by_spark(spark, file, encoding)
     for magic, meaning in UNREADABLE.items():
         if re.match(magic, head.data):
-            raise (InputError if suffix(file) in DATA_SUFFIXES else NotReviews)(
-                f"{shown(file)} is {meaning}."
-            )
+            error = InputError if suffix(file) in DATA_SUFFIXES else NotReviews
+            raise error(f"{shown(file)} is {meaning}.")
     return head
 
 
@@ -95,14 +94,12 @@ def local_head(file: str, local: Path, encoding: str | None, limit: int = HEAD_B
         if len(data) < limit and (is_document or len(pieces) < HEAD_LINES):
             return Head(file, data, size, True, encoding, data[-LONGEST_LINE:])
         if len(pieces) > 10:
-            return Head(file, separator.join(pieces), size, False, encoding, read_tail(local, LONGEST_LINE))
+            tail = b""
+            if not COMPRESSED.search(file):
+                stream.seek(max(0, size - LONGEST_LINE))
+                tail = stream.read()
+            return Head(file, separator.join(pieces), size, False, encoding, tail)
     return None
-
-
-def read_tail(local: Path, length: int) -> bytes:
-    with local.open("rb") as stream:
-        stream.seek(max(0, local.stat().st_size - length))
-        return b"" if COMPRESSED.search(local.name) else stream.read()
 
 
 def _head_by_spark(spark: SparkSession, file: str, encoding: str | None) -> Head:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -12,9 +12,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.errors import InputError
-from stackspark.reviews import columns
 from stackspark.reviews.counts import LABEL_VALUE, MOST_VALUES, Count
 from stackspark.reviews.expressions import LABEL, rating_in
+from stackspark.reviews.formats.columnar import class_names_of
+from stackspark.reviews.names import plain
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.sources import Source
 from stackspark.spark.runtime.columns import canonical_label
@@ -29,78 +30,61 @@ OFF_SCALE_SHARE = 0.1
 DEGREE = re.compile(r"^(very|extremely|somewhat|slightly|strongly|highly|mostly)[ _-]")
 
 
-@dataclass(frozen=True)
 class Ratings:
-    """Turns ratings into classes."""
+    """Turns ratings into classes. With the user's own cut points, any finite number is a rating."""
 
-    classes: int
-    given_cuts: tuple[float, ...] | None  # With the user's own cut points, any finite number is a rating.
-
-    def _ranges(self) -> list[tuple[str, str | None, float]]:
-        """For each class from the lowest: its ratings in words, its label, and its highest rating."""
-        cuts = self.given_cuts or STAR_CUTS[self.classes]
-        if self.classes == 5:
-            words = [*(f"up to {cut:g}" for cut in cuts), f"above {cuts[-1]:g}"]
-            return list(zip(words if self.given_cuts else "12345", "12345", (*cuts, math.inf), strict=True))
-        low, high = cuts
-        words = [f"up to {low:g}", f"between {low:g} and {high:g}", f"from {high:g}"]
-        labels = ("negative", "neutral" if self.classes == 3 else None, "positive")
-        highest = (low, math.nextafter(high, low), math.inf)
-        return list(zip(words if self.given_cuts else ("1-2", "3", "4-5"), labels, highest, strict=True))
-
-    def _bounds(self) -> tuple[float, float]:
-        return (-1e300, 1e300) if self.given_cuts else (LOWEST, HIGHEST)
+    def __init__(self, classes: int, given_cuts: tuple[float, ...] | None) -> None:
+        self._lowest, self._highest = (-1e300, 1e300) if given_cuts else (LOWEST, HIGHEST)
+        cuts = given_cuts or STAR_CUTS[classes]
+        labels: Sequence[str | None]
+        if classes == 5:
+            labels, tops = "12345", [*cuts, self._highest]
+            words = [*(f"up to {cut:g}" for cut in cuts), f"above {cuts[-1]:g}"] if given_cuts else [*"12345"]
+        else:
+            low, high = cuts
+            labels = ("negative", "neutral" if classes == 3 else None, "positive")
+            tops = [low, math.nextafter(high, low), self._highest]
+            words = [f"up to {low:g}", f"between {low:g} and {high:g}", f"from {high:g}"]
+            words = words if given_cuts else ["1-2", "3", "4-5"]
+        self._tops = list(zip(labels, tops, strict=True))  # Each class, with its highest rating.
+        self.mapping = dict(zip(words, labels, strict=True))  # None means that the ratings are left out.
 
     def column(self) -> Column:
         """The label of each record, or null if it has none."""
-        lowest, highest = self._bounds()
-        cases = " ".join(
-            f"when rating <= {min(top, highest)!r}D then {repr(label) if label else 'null'}"
-            for _, label, top in self._ranges()
-        )
-        label = f"case when rating < {lowest!r}D then null {cases} end"
+        cases = (f"when rating <= {top}D then {repr(name) if name else 'null'}" for name, top in self._tops)
+        label = f"case when rating < {self._lowest}D then null {' '.join(cases)} end"
         return F.expr(f"transform(array({rating_in(LABEL)}), rating -> {label})[0]")
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
         """The label of some records, or else why they are left out."""
-        lowest, highest = self._bounds()
-        if count.rating is None or not lowest <= count.rating <= highest:
+        if count.rating is None or not self._lowest <= count.rating <= self._highest:
             return None, NO_LABEL if is_missing(count.value) else OUT_OF_RANGE
-        label = next(label for _, label, top in self._ranges() if count.rating <= top)
+        label = next(label for label, top in self._tops if count.rating <= top)
         return label, None if label else THREE_STARS
-
-    def mapping(self) -> dict[str, str | None]:
-        """What becomes of each value. None means that it is left out."""
-        return {words: label for words, label, _ in self._ranges()}
 
 
 @dataclass(frozen=True)
 class OwnLabels:
     """Uses the values as labels. Its methods are those of `Ratings`."""
 
-    spellings: dict[str, str]
+    mapping: Mapping[str, str]  # The label of each spelling.
     kind: T.DataType
 
     def column(self) -> Column:
-        table = F.create_map(*map(F.lit, chain(*self.spellings.items())))
+        table = F.create_map(*map(F.lit, chain(*self.mapping.items())))
         return F.try_element_at(table, F.expr(LABEL_VALUE)).cast(self.kind)
 
     def outcome(self, count: Count) -> tuple[str | None, str | None]:
-        label = self.spellings.get(count.value or "")
+        label = self.mapping.get(count.value or "")
         return (None, NO_LABEL) if label is None else (label, None)
-
-    def mapping(self) -> dict[str, str | None]:
-        return dict(sorted(self.spellings.items()))
 
 
 Labelling = Ratings | OwnLabels
 
 
-def choose_labelling(
-    sources: Sequence[Source], counts: Sequence[Count], options: ReadOptions, class_names: list[str] | None
-) -> Labelling:
-    """`class_names` are the names that the input gives to the codes 0, 1, 2..., if it has any."""
-    name = sources[0].label_column
+def choose_labelling(sources: Sequence[Source], counts: Sequence[Count], options: ReadOptions) -> Labelling:
+    name = sources[0].label_column or ""
+    class_names = class_names_of(sources[0].layout, name) if len(sources) == 1 else None
     if len(counts) > MOST_VALUES:
         raise _too_many_values(name, MOST_VALUES)
     valued = [count for count in counts if not is_missing(count.value)]
@@ -128,7 +112,7 @@ def choose_labelling(
                 "Drop `classes` or, if they are ratings, give `cut_points`."
             )
     kind = T.StringType() if class_names else _label_type(sources, set(spellings.values()))
-    return OwnLabels(spellings, kind)
+    return OwnLabels(dict(sorted(spellings.items())), kind)
 
 
 def choose_spellings(spellings: Iterable[str]) -> dict[str, str]:
@@ -146,14 +130,13 @@ def is_missing(value: str | None) -> bool:
 
 
 def _holds_ratings(source: Source, ratings: Counter[float], total: int) -> bool:
-    name = columns.plain(source.label_column or "") if source.layout.has_names else ""
+    name = plain(source.label_column or "") if source.layout.has_names else ""
     common = {value for value, records in ratings.items() if records > total / 100}
     are_numbers = ratings.total() > total / 2
     says_label = re.search("label|sentiment|polarity|class|target", name)
     if re.search("rating|score|star", name) or ("overall" in name and not says_label):
-        codes = (
-            CLASS_CODES[:3] if re.search("star|overall", name) else CLASS_CODES
-        )  # Stars may all be 1 or 2.
+        # Stars may all be 1 or 2, so only the first three sets rule them out.
+        codes = CLASS_CODES[:3] if re.search("star|overall", name) else CLASS_CODES
         return are_numbers and common not in codes
     if says_label:
         return False
@@ -161,7 +144,7 @@ def _holds_ratings(source: Source, ratings: Counter[float], total: int) -> bool:
     return on_scale >= (1 - OFF_SCALE_SHARE) * total and (ratings[4] + ratings[5] > 0)
 
 
-def _check_scale(name: str | None, ratings: Counter[float], options: ReadOptions) -> None:
+def _check_scale(name: str, ratings: Counter[float], options: ReadOptions) -> None:
     """Refuse ratings that do not fit the scale, and suggest cut points that fit them."""
     values = sorted(filter(math.isfinite, ratings))
     if cuts := options.cuts():
@@ -197,7 +180,7 @@ def _label_type(sources: Sequence[Source], labels: set[str]) -> T.DataType:
     return kind if fits and not others else T.StringType()
 
 
-def _too_many_values(name: str | None, limit: int) -> InputError:
+def _too_many_values(name: str, limit: int) -> InputError:
     return InputError(
         f"Column {name!r} has more than {limit:,} different values, too many for labels. "
         "Name another column with `label` or, if these are ratings, give `cut_points`."

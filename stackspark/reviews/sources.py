@@ -14,17 +14,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from stackspark.errors import InputError
-from stackspark.reviews import archives, columns
 from stackspark.reviews import files as paths
 from stackspark.reviews.expressions import NESTED_TYPES, without_rating
 from stackspark.reviews.failures import NotReviews, explained, shown
 from stackspark.reviews.formats import columnar, plain_text
-from stackspark.reviews.formats.delimited import Delimited
-from stackspark.reviews.formats.dialect import SHORT_LABEL
-from stackspark.reviews.formats.json_lines import JsonLines
+from stackspark.reviews.formats.delimited import SHORT_LABEL, Delimited
+from stackspark.reviews.formats.json_like import JsonLines
 from stackspark.reviews.formats.layout import Layout, WithPathColumns, partition_keys
 from stackspark.reviews.formats.registry import check_format, recognise
 from stackspark.reviews.head import PARQUET_MAGIC, local_head, read_head
+from stackspark.reviews.names import LABEL_NAMES, TITLE_NAMES, matching, only_match, plain, text_candidates
 from stackspark.reviews.options import ReadOptions
 from stackspark.serving.folders import Location
 from stackspark.spark.runtime.columns import literal
@@ -51,15 +50,12 @@ class Source:
         """Choose the text and label columns."""
         path, names = shown(next(iter(files))), list(layout.columns)
         strings = [name for name, kind in layout.columns.items() if isinstance(kind, TEXT_TYPES)]
-        texts = [
-            columns.only_match(columns.matching(strings, given, ()), "text", given, names, path)
-            for given in options.text_columns
-        ] or [
-            columns.only_match(columns.text_candidates(strings, layout.examples), "text", None, names, path)
-        ]
+        given = options.text_columns
+        texts = [only_match(matching(strings, name, ()), "text", name, names, path) for name in given]
+        texts = texts or [only_match(text_candidates(strings, layout.examples), "text", None, names, path)]
         scalars = [name for name, kind in layout.columns.items() if not isinstance(kind, NESTED_TYPES)]
-        labels = columns.matching(scalars, options.label, columns.LABEL_NAMES)
-        label = columns.only_match(labels, "label", options.label, names, path) if labelled else None
+        labels = matching(scalars, options.label, LABEL_NAMES)
+        label = only_match(labels, "label", options.label, names, path) if labelled else None
         return cls(layout, dict(files), texts, label)
 
     @property
@@ -71,7 +67,7 @@ class Source:
         texts = []
         for name in self.text_columns:
             text = self.layout.text(spark, name)
-            texts.append(without_rating(text) if columns.plain(name) in columns.TITLE_NAMES else text)
+            texts.append(without_rating(text) if plain(name) in TITLE_NAMES else text)
         return F.concat_ws("\n", *(F.nullif(text, F.lit("")) for text in texts)) if texts[1:] else texts[0]
 
 
@@ -168,11 +164,11 @@ class Contents:
 
     def _files_to_read(self, listed: list[str], is_folder: bool) -> list[str]:
         """The files, with archives unpacked, less notes and the parts that were not asked for."""
-        roots = [paths.common_folder(listed)] * is_folder
-        files = [file for file in listed if not archives.PACKED.search(file) or paths.is_note(file)]
-        self._in_folders.update(listed * is_folder)
+        roots = [paths.common_folder(listed)] if is_folder else []
+        files = [file for file in listed if not paths.PACKED.search(file) or paths.is_note(file)]
+        self._in_folders.update(listed if is_folder else ())
         for archive in sorted(set(listed) - set(files)):
-            roots.append(archives.unpack(self.spark, archive))
+            roots.append(paths.unpack(self.spark, archive))
             members = list_files(self.spark, literal(roots[-1])) or []
             self._in_folders.update(members)
             files += members
@@ -213,9 +209,7 @@ class Contents:
             layout = found[0][0] if found else None
             if isinstance(layout, JsonLines) and layout.format == "jsonl":
                 layout = replace(layout, is_complete=False)
-                alike = all(
-                    isinstance(other, JsonLines) and other.shape == layout.shape for other, _ in found
-                )
+                alike = all(isinstance(each, JsonLines) and each.shape == layout.shape for each, _ in found)
             else:  # Unless it has the same header or writer, another table may order its columns differently.
                 is_known = isinstance(name, tuple) or "/part-" in family[0]
                 alike = is_known and isinstance(layout, Delimited) and bool(layout.dialect.escape)
@@ -227,10 +221,8 @@ class Contents:
 
     def _family(self, file: str) -> object:
         """What look-alike files share: a local table's first line, or else the name without its digits."""
-        local = paths.local_path(self.spark, file)
-        head = (
-            local and paths.suffix(file) == "csv" and local_head(file, local, self.options.encoding, 1 << 16)
-        )
+        local = paths.local_path(self.spark, file) if paths.suffix(file) == "csv" else None
+        head = local_head(file, local, self.options.encoding, limit=1 << 16) if local else None
         if head and head.lines and head.tail.endswith(b"\n"):
             return head.lines[0], head.encoding, tuple(partition_keys(file))
         return re.sub(r"\d+", "", file)
@@ -289,7 +281,6 @@ def _likeliest(rejected: list[tuple[NotReviews, Files]], found: list[Recognised]
         is_lines = isinstance(layout, Layout) and layout.format == "lines" and labels != files
         if is_lines and all(map(SHORT_LABEL.fullmatch, layout.examples["text"])):  # type: ignore[union-attr]
             texts, codes = shown(next(iter(files))), shown(next(iter(labels)))
-            return NotReviews(
-                f"{texts} has its labels in another file. Run `paste {texts} {codes} > reviews.tsv`."
-            )
+            remedy = f"Run `paste {texts} {codes} > reviews.tsv`."
+            return NotReviews(f"{texts} has its labels in another file. {remedy}")
     return error

@@ -1,19 +1,22 @@
 """A folder that keeps receiving files, as a stream."""
 
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import unquote
 
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
-from pyspark.sql import types as T
 
 from stackspark.errors import InputError
 from stackspark.reviews.expressions import FILE, MALFORMED
 from stackspark.reviews.files import find_files
-from stackspark.reviews.formats.delimited import Delimited
-from stackspark.reviews.formats.dialect import split_rows
-from stackspark.reviews.formats.layout import Layout, Purpose, Scan, WithPathColumns, partition_value
+from stackspark.reviews.formats.delimited import Delimited, split_rows
+from stackspark.reviews.formats.layout import (
+    Purpose,
+    Record,
+    Scan,
+    WithPathColumns,
+    flat_map,
+    partition_value,
+)
 from stackspark.reviews.formats.registry import recognise
 from stackspark.reviews.head import Head
 from stackspark.reviews.names import unused_names
@@ -32,7 +35,8 @@ def open_stream(spark: SparkSession, folder: str, options: ReadOptions) -> tuple
         raise InputError(f"{folder} has no file yet. Put one there first, to show the format and columns.")
     sources = Contents(spark, options, labelled=False).find([folder]).sources
     source, scan = sources[0], Scan(spark, {pattern: 0}, Purpose.STREAM, sources[0].text_columns)
-    layouts = [_without_path_columns(other.layout) for other in sources]
+    with_paths = [other.layout for other in sources]
+    layouts = [layout.inner if isinstance(layout, WithPathColumns) else layout for layout in with_paths]
     if isinstance(layouts[0], Delimited) and layouts[0].has_names:
         names = {name.lower(): name for layout in layouts[::-1] for name in layout.columns}
         frame = _tables(scan, list(names.values()), options)
@@ -42,37 +46,26 @@ def open_stream(spark: SparkSession, folder: str, options: ReadOptions) -> tuple
             if other.text_columns == source.text_columns:
                 layout = layout.combined(other_layout) or layout
         frame = layout.read(scan)
-    in_paths = {
-        key for other in sources if isinstance(other.layout, WithPathColumns) for key in other.layout.columns
-    }
+    in_paths = {key for layout in with_paths if isinstance(layout, WithPathColumns) for key in layout.columns}
     frame = frame.withColumns({key: partition_value(key) for key in sorted(in_paths - set(frame.columns))})
     (name,) = unused_names(["malformed_record"], taken=frame.columns)
     return frame.drop(FILE).withColumnRenamed(MALFORMED, name), source.text(spark)
 
 
-def _without_path_columns(layout: Layout) -> Layout:
-    return layout.inner if isinstance(layout, WithPathColumns) else layout
-
-
 def _tables(scan: Scan, names: list[str], options: ReadOptions) -> DataFrame:
     """Each file is read whole, by its own header. Spark's reader would take all columns by position."""
     text_columns, names = scan.needed, [*names, MALFORMED, FILE]
-    schema = pa.schema([(name, pa.string()) for name in names])
 
-    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for file in (row for batch in batches for row in batch.to_pylist()):
-            head = Head(unquote(file[FILE]), file["data"], 0, True, options.encoding)
-            rows = [
-                {name: row.get(name.lower()) for name in names} | {FILE: file[FILE]}
-                for row in _rows(head, text_columns, options)
-            ]
-            yield from pa.Table.from_pylist(rows, schema).to_batches(2000)
+    def read(file: Record) -> Iterator[Record]:
+        head = Head(unquote(file[FILE]), file["data"], 0, True, options.encoding)
+        for row in _rows(head, text_columns, options):
+            yield {name: row.get(name.lower()) for name in names} | {FILE: file[FILE]}
 
     files = scan.load("text", wholetext=True).selectExpr("cast(value as binary) as data", FILE)
-    return files.mapInArrow(read, T.StructType([T.StructField(name, T.StringType()) for name in names]))
+    return flat_map(files, read, names)
 
 
-def _rows(head: Head, text_columns: list[str], options: ReadOptions) -> Iterator[dict[str, Any]]:
+def _rows(head: Head, text_columns: list[str], options: ReadOptions) -> Iterator[Record]:
     """A file's rows by lower-case column name, with its text under the names that the stream has for it."""
     try:
         layout = recognise(head, options) if head.lines else None
@@ -88,6 +81,5 @@ def _rows(head: Head, text_columns: list[str], options: ReadOptions) -> Iterator
         if any(cells[len(names) :]) or own_text[0].lower() not in row or cells[-1] == layout.unclosed_cell:
             yield {MALFORMED: layout.dialect.separator.join(cells)}
         else:
-            yield row | {
-                name.lower(): row.get(own.lower()) for name, own in zip(text_columns, own_text, strict=True)
-            }
+            texts = zip(text_columns, own_text, strict=True)
+            yield row | {name.lower(): row.get(own.lower()) for name, own in texts}

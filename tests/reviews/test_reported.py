@@ -14,8 +14,8 @@ import pytest
 
 from stackspark.cli.options import with_flags
 from stackspark.errors import InputError
-from stackspark.reviews import archives, files
 from stackspark.reviews import dump as dump_module
+from stackspark.reviews import files
 from stackspark.reviews.dump import read_reviews
 from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.stream import open_stream
@@ -27,7 +27,8 @@ PLAIN_CSV = ("emoticons", "overlap", "positive_sorts", "turkish_capitals", "zero
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.startswith(PLAIN_CSV)) for name in EXPECTED]
+    "name",
+    [pytest.param(name, marks=pytest.mark.slow) if name.startswith(PLAIN_CSV) else name for name in EXPECTED],
 )
 def test_each_file_is_counted_rightly(dump_of, name):
     expected = dict(EXPECTED[name])
@@ -160,7 +161,7 @@ def test_a_name_is_a_part_only_beside_its_counterpart():
 
 
 def test_an_archive_may_not_grow_without_limit(dump_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "BYTES_ALWAYS_ALLOWED", 1 << 20)
+    monkeypatch.setattr(files, "BYTES_ALWAYS_ALLOWED", 1 << 20)
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr("a.csv", "0" * (4 << 20))
     with pytest.raises(InputError, match="more than 1 MiB"):

@@ -16,7 +16,6 @@ from stackspark.reviews.expressions import FILE, MALFORMED, NO_STRING, valid_utf
 from stackspark.reviews.failures import SPARK_ERRORS
 from stackspark.reviews.files import local_path
 from stackspark.reviews.formats.layout import EXAMPLES, Layout, Purpose, Scan, partition_keys, partition_value
-from stackspark.reviews.head import read_tail
 from stackspark.spark.runtime.columns import column, literal
 
 FOOTER_BYTES = 4 << 20
@@ -40,14 +39,15 @@ class Columnar(Layout):
     def text(self, spark: SparkSession, name: str) -> Column:
         return valid_utf8(spark, column(name))
 
-    def class_names(self, spark: SparkSession, label_column: str) -> list[str] | None:
-        """The names that Hugging Face's ClassLabel gives to the codes 0, 1, 2..."""
-        if self.format != "parquet" or not isinstance(self.columns[label_column], IntegralType):
-            return None
+
+def class_names_of(layout: Layout, label_column: str) -> list[str] | None:
+    """The names that Hugging Face's ClassLabel gives to the codes 0, 1, 2..."""
+    has_codes = layout.format == "parquet" and isinstance(layout.columns[label_column], IntegralType)
+    if has_codes and isinstance(layout, Columnar):
         with suppress(KeyError, TypeError, ValueError, IndexError, OSError):
-            metadata = json.loads(_arrow_schema(spark, self.files[0]).metadata[b"huggingface"])
-            return list(metadata["info"]["features"][label_column]["names"])
-        return None
+            metadata = _arrow_schema(layout.frame.sparkSession, layout.files[0]).metadata
+            return list(json.loads(metadata[b"huggingface"])["info"]["features"][label_column]["names"])
+    return None
 
 
 def parquet(spark: SparkSession, files: list[str], folder: str | None = None) -> Layout:
@@ -82,10 +82,9 @@ def _layout(format: str, frame: DataFrame, files: list[str]) -> Layout:
 
 def _arrow_schema(spark: SparkSession, file: str) -> pa.Schema:
     if local := local_path(spark, file):
-        footer = read_tail(local, FOOTER_BYTES)
-    else:
-        content = spark.read.format("binaryFile").load(literal(file))
-        footer = content.selectExpr(f"substr(content, -least(length, {FOOTER_BYTES}))").collect()[0][0]
+        return pq.read_schema(local)
+    content = spark.read.format("binaryFile").load(literal(file))
+    footer = content.selectExpr(f"substr(content, -least(length, {FOOTER_BYTES}))").collect()[0][0]
     return pq.read_schema(pa.BufferReader(footer))
 
 

@@ -2,16 +2,18 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from itertools import islice
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import DataType, StringType
+from pyspark.sql.types import DataType, StringType, StructField, StructType
 
 from stackspark.reviews.expressions import FILE, has_text, valid_utf8
 from stackspark.reviews.files import COMPRESSED
@@ -21,7 +23,10 @@ SPREAD_FROM_BYTES = 4 << 20
 STORED_BYTES_A_PARTITION = 16 << 20
 FEWEST_PARTITIONS = 64  # On a cluster, whose size may be unknown or growing.
 EXAMPLES = 50
+ROWS_A_BATCH = 1000
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+Record = dict[str, Any]
 
 
 class Purpose(Enum):
@@ -44,36 +49,27 @@ class Scan:
 
     def load(self, source: str, schema: Any = None, **options: Any) -> DataFrame:
         """The files by one of Spark's readers, with each record's file. A damaged file is never skipped."""
-        options |= {
-            "format": source,
-            "schema": schema,
-            "ignoreCorruptFiles": False,
-            "recursiveFileLookup": True,
-        }
+        options.update(format=source, schema=schema, ignoreCorruptFiles=False, recursiveFileLookup=True)
         first = next(iter(self.files))
         if self.purpose is Purpose.STREAM:  # By default, Spark ignores files that are over a week old.
             frame = self.spark.readStream.load(first, maxFileAge="36500d", **options)
         else:
-            options |= {"pathGlobFilter": f"*.{first.rpartition('.')[2]}"} if self.folders else {}
+            if self.folders:
+                options["pathGlobFilter"] = f"*.{first.rpartition('.')[2]}"
             frame = self.spark.read.load([literal(path) for path in self.folders or self.files], **options)
         return frame.selectExpr("*", f"_metadata.file_path as {FILE}")
 
-    def lines(
-        self, encoding: str, separator: str | None = None, *, whole: bool = False, **options: Any
-    ) -> DataFrame:
+    def lines(self, encoding: str, separator: str | None = None, *, whole: bool = False) -> DataFrame:
         """The lines that are not blank, as `value`. With `whole`, a row is a file, blank or not."""
-        options |= {"wholetext": whole}
-        if encoding.startswith("utf-16"):
-            options |= {"encoding": java_charset(encoding), "lineSep": separator or "\n"}
-        elif separator:
-            options["lineSep"] = separator
-        frame = self.load("text", **options)
+        options = {"lineSep": separator} if separator else {}
+        if is_wide := encoding.startswith("utf-16"):
+            options = {"encoding": java_charset(encoding), "lineSep": separator or "\n"}
+        frame, line = self.load("text", wholetext=whole, **options), self.decoded(F.col("value"), encoding)
         if whole:
-            return frame.withColumn("value", self.decoded(F.col("value"), encoding))
+            return frame.withColumn("value", line)
         if any(map(COMPRESSED.search, self.files)):
             frame = self.spread(frame)
-        line = self.decoded(F.col("value"), encoding)
-        if encoding.startswith("utf-16"):
+        if is_wide:
             line = F.regexp_replace(line, r"^\ufeff|\r\z", "")
         return frame.withColumn("value", line).where(has_text("value"))
 
@@ -139,7 +135,7 @@ class WithPathColumns(Layout):
     @classmethod
     def of(cls, layout: Layout, path: str, label: str | None = None) -> Layout:
         taken = {name.lower() for name in layout.columns}
-        keys = [key for key in partition_keys(path) + ["label"] * bool(label) if key.lower() not in taken]
+        keys = [key for key in (["label"] if label else partition_keys(path)) if key.lower() not in taken]
         columns = {**layout.columns, **dict.fromkeys(keys, StringType())}
         wrapped = cls(layout.format, layout.encoding, columns, layout, label, examples=layout.examples)
         return wrapped if keys else layout
@@ -148,11 +144,24 @@ class WithPathColumns(Layout):
         in_files = self.inner.columns
         scan = replace(scan, needed=[name for name in scan.needed if name in in_files])
         added = {key: partition_value(key) for key in self.columns if key not in in_files}
-        added |= {"label": F.lit(self.label)} if self.label else {}
+        if self.label:
+            added["label"] = F.lit(self.label)
         return scan.stage(self.inner.read(scan)).withColumns(added)
 
     def text(self, spark: SparkSession, name: str) -> Column:
         return self.inner.text(spark, name)
+
+
+def flat_map(frame: DataFrame, expand: Callable[[Record], Iterable[Record]], names: list[str]) -> DataFrame:
+    """Replace each row by the rows that `expand` makes of it. They have the text columns `names`."""
+    schema = pa.schema([(name, pa.string()) for name in names])
+
+    def expand_batches(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        rows = (new for batch in batches for row in batch.to_pylist() for new in expand(row))
+        while some := list(islice(rows, ROWS_A_BATCH)):
+            yield pa.RecordBatch.from_pylist(some, schema)
+
+    return frame.mapInArrow(expand_batches, StructType([StructField(name, StringType()) for name in names]))
 
 
 def partition_keys(path: str) -> list[str]:

@@ -32,11 +32,9 @@ class Patterned(Layout):
     def read(self, scan: Scan) -> DataFrame:
         record = F.col("value")
         values = (F.nullif(F.regexp_extract(record, pattern, 1), F.lit("")) for pattern in self.patterns)
-        return scan.lines(self.encoding, self.separator).select(
-            *(value.alias(name) for value, name in zip(values, self.columns, strict=True)),
-            F.when(~record.rlike(self.well_formed), record).alias(MALFORMED),
-            FILE,
-        )
+        malformed = F.when(~record.rlike(self.well_formed), record)
+        records = scan.lines(self.encoding, self.separator).select(*values, malformed, FILE)
+        return records.toDF(*self.columns, MALFORMED, FILE)
 
 
 @dataclass(frozen=True)
@@ -79,10 +77,8 @@ def fasttext(head: Head, options: ReadOptions) -> Layout | None:
         separator, start = "\n__label__", r"^(?:\s*__label__)?+([^\s,]+)"
         label, text = start, r'(?s)^[^\s,]+[\t ,]+"?(.*?)"?\s*\z'
         well_formed = rf'{start}[\t ,]+(?:{IN_QUOTES}|[^"\n][^\n]*)?\s*\z'
-    columns = _strings(("label", "text"))
-    return FastText(
-        "fasttext", head.encoding, columns, well_formed, (label, text), separator, has_names=False
-    )
+    columns, patterns = _strings(("label", "text")), (label, text)
+    return FastText("fasttext", head.encoding, columns, well_formed, patterns, separator, has_names=False)
 
 
 def snap(head: Head, options: ReadOptions) -> Layout | None:

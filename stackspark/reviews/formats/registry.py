@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 from stackspark.errors import InputError, SettingsError
 from stackspark.reviews.failures import NotReviews, shown
-from stackspark.reviews.formats import delimited, json_documents, json_lines, plain_text
+from stackspark.reviews.formats import delimited, json_like, plain_text
 from stackspark.reviews.formats.layout import Layout
 from stackspark.reviews.head import Head
 from stackspark.reviews.options import ReadOptions
 
 # Each has the names that `format` knows it by, and gives a file's layout, or None if the file is not its own.
 TEXT_FORMATS: list[tuple[tuple[str, ...], Callable[[Head, ReadOptions], Layout | None]]] = [
-    (("python",), json_documents.python_literals),
-    (("json",), json_documents.wrapped_document),
-    (("jsonl",), json_lines.json_lines),
-    (("json",), json_documents.json_document),
+    (("python",), json_like.python_literals),
+    (("json",), json_like.wrapped_document),
+    (("jsonl",), json_like.json_lines),
+    (("json",), json_like.json_document),
     (("fasttext",), plain_text.fasttext),
     (("snap",), plain_text.snap),
     (("csv", "tsv"), delimited.with_header),

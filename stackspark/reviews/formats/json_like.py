@@ -1,33 +1,42 @@
-"""JSON lines, and the types of their columns.
+"""JSON lines, JSON documents and Python literals, and the types of their columns.
+
+Python rewrites the last two as JSON lines on the executors. Spark cannot parse Python literals, and of a
+document it reads only the first value and reports a syntax error without its place.
 
 Values are read as strings and typed afterwards. So a record is malformed only if it is not JSON, and a
 rating of "5" is as good as 5. Spark's own inference would refuse keys that differ only in case.
 """
 
+import ast
 import json
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
+from pydantic_core import from_json
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from stackspark.reviews.columns import TEXT_NAMES
+from stackspark.errors import InputError
 from stackspark.reviews.expressions import FILE, MALFORMED, NESTED_TYPES
 from stackspark.reviews.failures import NotReviews, shown
-from stackspark.reviews.formats.layout import EXAMPLES, Layout, Purpose, Scan
+from stackspark.reviews.formats.layout import EXAMPLES, Layout, Purpose, Record, Scan, flat_map
 from stackspark.reviews.head import Head
-from stackspark.reviews.names import unused_names
+from stackspark.reviews.names import LABEL_NAMES, TEXT_NAMES, matching, unused_names
 from stackspark.reviews.options import ReadOptions
 
 MOST_KEYS = 2000  # Of a record.
 MOST_FIELDS = 100  # Of a nested object. One with more becomes a map.
 MOST_DEPTH = 20  # Anything deeper stays JSON text.
+MOST_DOCUMENT_BYTES = 256 << 20
+LIST_NAMES = ({"reviews", "data", "results", "items", "records", "rows"},)
 PARSER_OPTIONS = {"allowUnquotedControlChars": "true", "maxStringLen": str(2**31 - 1)}
 DECODER = json.JSONDecoder(strict=False)
 BETWEEN_RECORDS = re.compile(r"[\s,\[\]\ufeff]*")
@@ -50,7 +59,7 @@ class JsonLines(Layout):
     is_complete: bool  # Whether `shape` comes from every record.
 
     @classmethod
-    def of(cls, name: str, head: Head, records: list[dict[str, Any]]) -> "JsonLines":
+    def of(cls, name: str, head: Head, records: list[Record]) -> "JsonLines":
         shape, first = _shape_of_records(records), records[:EXAMPLES]
         examples = {key: [str(row[key]) for row in first if row.get(key)] for key in shape}
         return cls(name, head.encoding, _columns(shape, head.path), shape, head.complete, examples=examples)
@@ -61,12 +70,8 @@ class JsonLines(Layout):
         shape = _merged_fields(self.shape, other.shape)
         return replace(self, columns=_columns(shape, "The input"), shape=shape, is_complete=False)
 
-    def json_lines(self, scan: Scan) -> DataFrame:
-        """One record a row, as `value`."""
-        return scan.lines(self.encoding)
-
     def read(self, scan: Scan) -> DataFrame:
-        records, shape = scan.stage(self._parsed(self.json_lines(scan), scan.purpose)), self.shape
+        records, shape = scan.stage(self._parsed(scan)), self.shape
         if scan.purpose is Purpose.SCORE and not self.is_complete:
             shape = _merged_fields(shape, _shape_of_lines(records.select("unexpected").dropna()))
         columns = _columns(shape, next(iter(scan.files)))
@@ -76,23 +81,26 @@ class JsonLines(Layout):
         strings = (F.try_element_at("fields", F.lit(key)).alias(f"_{n}") for n, key in enumerate(shape))
         records = records.select(*strings, "fields", MALFORMED, FILE)
         values = {
-            name: F.col(f"_{n}") if name in untyped else _typed(f"_{n}", kind)
+            name: F.col(f"_{n}") if name in untyped else typed(f"_{n}", kind)
             for n, (name, kind) in enumerate(columns.items())
         }
         malformed = F.col(MALFORMED)
         if scan.purpose is Purpose.STREAM:  # A later file may have its text under another key.
             new = F.map_filter("fields", lambda key, _: ~key.isin(*shape))
-            names = set.union(*TEXT_NAMES)
-            texts = F.map_filter(
-                new, lambda key, _: F.regexp_replace(F.lower(key), r"[\W_]", "").isin(*names)
-            )
+            usual = set.union(*TEXT_NAMES)
+            texts = F.map_filter(new, lambda key, _: F.regexp_replace(F.lower(key), r"[\W_]", "").isin(usual))
             text = F.coalesce(values[scan.needed[0]], F.when(F.size(texts) == 1, F.map_values(texts)[0]))
             malformed = F.coalesce(malformed, F.when(text.isNull() & (F.size(new) > 0), F.to_json("fields")))
             values[scan.needed[0]] = text
         return records.select(*values.values(), malformed, FILE).toDF(*columns, MALFORMED, FILE)
 
-    def _parsed(self, lines: DataFrame, purpose: Purpose) -> DataFrame:
+    def _parsed(self, scan: Scan) -> DataFrame:
         """Each record as a map, `fields`. `unexpected` has its line if the shape does not describe it."""
+        lines = scan.lines(self.encoding, whole=self.format == "json")
+        if self.format == "json":
+            lines = scan.spread(flat_map(lines, _document_as_lines, ["value", FILE]))
+        elif self.format == "python":
+            lines, scan.is_costly = flat_map(lines, _literal_as_line, ["value", FILE]), True
 
         def parse(line: str) -> Column:
             # Without the brackets, Spark would ignore whatever follows the first record on a line.
@@ -100,22 +108,19 @@ class JsonLines(Layout):
             return F.from_json(in_brackets, "array<map<string,string>>", PARSER_OPTIONS)
 
         separated = f"regexp_replace(trim(trailing ', ' from value), r'{UP_TO_NEXT_RECORD}', '$1,')"
-        records = lines.select(
-            "*", F.explode_outer(F.coalesce(parse("value"), parse(separated))).alias("fields")
-        )
+        fields = F.explode_outer(F.coalesce(parse("value"), parse(separated)))
+        records = lines.select("*", fields.alias("fields"))
         unexpected = F.lit(False)
-        if purpose is Purpose.SCORE and not self.is_complete:
+        if scan.purpose is Purpose.SCORE and not self.is_complete:
             unexpected = F.exists(F.map_keys("fields"), lambda key: ~key.isin(*self.shape))
             for key in (key for key, shape in self.shape.items() if shape != "string"):
                 unexpected |= _differs(F.try_element_at("fields", F.lit(key)), self.shape[key])
-        malformed = F.expr(f"if(fields is null, value, null) as {MALFORMED}")
-        return records.select(
-            "fields", F.when(unexpected, F.col("value")).alias("unexpected"), malformed, FILE
-        )
+        line = F.when(unexpected, F.col("value")).alias("unexpected")
+        return records.select("fields", line, F.expr(f"if(fields is null, value, null) {MALFORMED}"), FILE)
 
 
 def json_lines(head: Head, options: ReadOptions) -> Layout | None:
-    by_line = [objects_in(line) for line in head.lines]
+    by_line = [_objects_in(line) for line in head.lines]
     records = [record for line in by_line for record in line]
     # A document may also have an object on each line, but it opens with a bracket or an unclosed brace.
     opening = head.lines[0].strip()
@@ -126,15 +131,112 @@ def json_lines(head: Head, options: ReadOptions) -> Layout | None:
     return JsonLines.of("jsonl", head, records)
 
 
-def objects_in(line: str) -> list[dict[str, Any]]:
+def python_literals(head: Head, options: ReadOptions) -> Layout | None:
+    if not (options.format or re.match(r"\s*\{\s*u?'", head.text)):
+        return None
+    records = [record for line in head.lines if (record := _parse_literal(line))]
+    return JsonLines.of("python", head, records) if records else None
+
+
+def wrapped_document(head: Head, options: ReadOptions) -> Layout | None:
+    """A document on one line, which would otherwise pass for a single JSON line."""
+    objects = _objects_in(head.lines[0]) if len(head.lines) == 1 and not options.format else []
+    is_record = not objects or any(isinstance(objects[0].get(name), str) for name in options.text_columns)
+    return None if is_record or _records_within(objects[0]) is None else json_document(head, options)
+
+
+def json_document(head: Head, options: ReadOptions) -> Layout | None:
+    if not (options.format or re.match(r'\s*(\[\s*(\]\s*$|\{)|\{\s*")', head.text)):
+        return None
+    if head.size > MOST_DOCUMENT_BYTES:
+        raise InputError(
+            f"{shown(head.path)} is one JSON document of over {MOST_DOCUMENT_BYTES >> 20} MiB, which "
+            "a single task must hold. Rewrite it as JSON lines, for example with `jq -c '.[]'`."
+        )
+    records = []
+    try:
+        for record in _records(head.text, head.path):
+            records.append(record)
+    except InputError:
+        if head.complete:
+            raise
+        if not records:  # The head ends inside the first value.
+            with suppress(ValueError):
+                records = _records_within(from_json(head.text, allow_partial=True)) or []
+    return JsonLines.of("json", head, [record for record in records if isinstance(record, dict)])
+
+
+def _records(document: str, path: str) -> Iterator[Any]:
+    """The items of an array, the records within an object, or the objects that follow one another."""
+    is_array = is_plain = document.lstrip("\ufeff \t\r\n").startswith("[")
+    try:
+        for value in _values_in(document):
+            within = None if is_plain else _records_within(value)
+            is_plain = within is None
+            yield from [value] if within is None else within
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{shown(path)} is not valid JSON: {error}. Correct it there.") from None
+    if is_array and not document.rstrip().endswith("]"):
+        raise InputError(f"{shown(path)} is cut short: its JSON array is never closed. Download it again.")
+
+
+def _records_within(document: Any) -> list[Record] | None:
+    """The records of `{"reviews": [...]}`, each with the other fields, or of an object keyed by id."""
+    if not isinstance(document, dict) or _has_text(document):
+        return None
+    lists = {key: records for key, value in document.items() if (records := _as_records(value)) is not None}
+    filled = [key for key in lists if lists[key]]
+    keys = [key for key in filled if any(map(_has_text, lists[key]))] or matching(lists, None, LIST_NAMES)
+    if len(keys := keys or filled) != 1:
+        return _as_records(document)
+    (key,) = keys
+    # A product's average rating must not pass for the label of its reviews.
+    clashing = {name for record in lists[key] for name in record}
+    shared = {
+        f"parent_{name}" if name in clashing or matching([name], None, LABEL_NAMES) else name: value
+        for name, value in document.items()
+        if name not in lists
+    }
+    return [record | shared for record in lists[key]]
+
+
+def _as_records(value: Any) -> list[Record] | None:
+    if isinstance(value, dict) and value and all(isinstance(item, dict) for item in value.values()):
+        return [{"key": key, **record} for key, record in value.items()]
+    return value if isinstance(value, list) and all(isinstance(item, dict) for item in value) else None
+
+
+def _has_text(record: Record) -> bool:
+    return bool(matching((key for key, value in record.items() if isinstance(value, str)), None, TEXT_NAMES))
+
+
+def _parse_literal(line: str) -> Record | None:
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Python warns of unknown escapes, such as \/.
+        record = next(iter(_objects_in(line)), None) or ast.literal_eval(line.strip())
+        if isinstance(record, dict) and all(isinstance(key, str) for key in record):
+            return record
+    return None
+
+
+def _document_as_lines(row: Record) -> Iterator[Record]:
+    return (row | {"value": json.dumps(record)} for record in _records(row["value"], unquote(row[FILE])))
+
+
+def _literal_as_line(row: Record) -> list[Record]:
+    record = _parse_literal(row["value"])
+    return [row if record is None else row | {"value": json.dumps(record, default=str, skipkeys=True)}]
+
+
+def _objects_in(line: str) -> list[Record]:
     """The JSON objects on a line, or none if anything else is on it."""
     with suppress(ValueError, RecursionError):
-        values = list(values_in(line)) if line.lstrip().startswith("{") else []
+        values = list(_values_in(line)) if line.lstrip().startswith("{") else []
         return values if all(isinstance(value, dict) for value in values) else []
     return []
 
 
-def values_in(text: str) -> Iterator[Any]:
+def _values_in(text: str) -> Iterator[Any]:
     """The items of an array, or the values that follow one another."""
     position = 0
     while (position := BETWEEN_RECORDS.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -152,7 +254,7 @@ def _columns(shape: dict[str, Shape], path: str) -> dict[str, T.DataType]:
     return dict(zip(names, map(_spark_type, shape.values()), strict=True))
 
 
-def _typed(name: str, kind: T.DataType) -> Column:
+def typed(name: str, kind: T.DataType) -> Column:
     if isinstance(kind, NESTED_TYPES):
         return F.from_json(name, kind, PARSER_OPTIONS)
     return F.expr(f"try_cast({name} as {kind.simpleString()})")
@@ -169,16 +271,15 @@ def _shape_of_lines(lines: DataFrame) -> dict[str, Shape]:
     """Python looks only at these few lines, and the driver gets one shape a partition."""
 
     def survey(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        records = (
-            record for batch in batches for line in batch[0].to_pylist() for record in objects_in(line)
-        )
+        found = (line for batch in batches for line in batch[0].to_pylist())
+        records = (record for line in found for record in _objects_in(line))
         yield pa.record_batch({"shape": [json.dumps(_shape_of_records(records))]})
 
     shapes = lines.mapInArrow(survey, "shape string").collect() if lines.count() else []
     return reduce(_merged_fields, (json.loads(shape) for (shape,) in shapes), {})
 
 
-def _shape_of_records(records: Iterable[dict[str, Any]]) -> dict[str, Shape]:
+def _shape_of_records(records: Iterable[Record]) -> dict[str, Shape]:
     shape: dict[str, Shape] = {}
     for record in records:
         for key, value in record.items():
@@ -210,20 +311,15 @@ def _shape(value: Any, depth: int) -> Shape:
     if isinstance(value, float):
         return "double"
     if isinstance(value, list) and depth < MOST_DEPTH:
-        items = None
-        for item in value:
-            items = _merged(items, _shape(item, depth + 1))
-        return [items]
+        return [reduce(_merged, (_shape(item, depth + 1) for item in value), None)]
     if isinstance(value, dict) and depth < MOST_DEPTH:
         return _struct_or_map({key: _shape(each, depth + 1) for key, each in value.items()})
     return "string"
 
 
 def _merged(one: Shape, other: Shape) -> Shape:
-    if one is None or one == other:
-        return other
-    if other is None:
-        return one
+    if one is None or other is None or one == other:
+        return other if one is None else one
     if isinstance(one, list) and isinstance(other, list):
         return [_merged(one[0], other[0])]
     if isinstance(one, dict) and isinstance(other, dict):
