@@ -22,6 +22,7 @@ from stackspark.spark.runtime.columns import literal
 HEAD_LINES = 1000
 HEAD_BYTES = 2 << 20
 LONGEST_LINE = 64_000  # In bytes. Of a longer line, the two ends are taken.
+MOST_BYTES_FOR_TAIL = 64 << 20  # Spark reads a remote file whole to find its end.
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 
 PARQUET_MAGIC = b"PAR1"
@@ -117,7 +118,15 @@ def _head_by_spark(spark: SparkSession, file: str, encoding: str | None) -> Head
     )
     data = separator.encode().join(_shortened(start, end) if end else start for start, end, _ in pieces)
     complete = len(pieces) < HEAD_LINES and not any(end for _, end, _ in pieces)
-    return Head(file, data, pieces[0][2] if pieces else 0, complete, encoding, data if complete else b"")
+    size, tail = pieces[0][2] if pieces else 0, data if complete else b""
+    if not complete and size <= MOST_BYTES_FOR_TAIL and file.lower().endswith((".csv", ".tsv")):
+        tail = tail_by_spark(spark, file, LONGEST_LINE)
+    return Head(file, data, size, complete, encoding, tail)
+
+
+def tail_by_spark(spark: SparkSession, file: str, length: int) -> bytes:
+    content = spark.read.format("binaryFile").load(literal(file))
+    return bytes(content.selectExpr(f"substr(content, -least(length, {length}))").collect()[0][0])
 
 
 def _shortened(start: bytes, end: bytes) -> bytes:

@@ -23,7 +23,7 @@ from stackspark.spark.runtime.columns import canonical_label
 NO_LABEL, THREE_STARS, OUT_OF_RANGE = "no_label", "three_stars", "rating_out_of_range"
 MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "#n/a", "#value!", "#ref!", "#div/0!", "#name?", "unsup")
 MOST_LABELS = 100
-LOWEST, HIGHEST = 1, 5
+LOWEST, HIGHEST = 1.0, 5.0
 STAR_CUTS = {2: (2.0, 4.0), 3: (2.0, 4.0), 5: (1.0, 2.0, 3.0, 4.0)}
 CLASS_CODES = ({0, 1}, {-1, 1}, {-1, 0, 1}, {1, 2}, {0, 1, 2})
 OFF_SCALE_SHARE = 0.1

@@ -47,7 +47,8 @@ def open_stream(spark: SparkSession, folder: str, options: ReadOptions) -> tuple
                 layout = layout.combined(other_layout) or layout
         frame = layout.read(scan)
     in_paths = {key for layout in with_paths if isinstance(layout, WithPathColumns) for key in layout.columns}
-    frame = frame.withColumns({key: partition_value(key) for key in sorted(in_paths - set(frame.columns))})
+    for key in sorted(in_paths - set(frame.columns)):
+        frame = frame.withColumn(key, partition_value(key))
     (name,) = unused_names(["malformed_record"], taken=frame.columns)
     return frame.drop(FILE).withColumnRenamed(MALFORMED, name), source.text(spark)
 

@@ -1,6 +1,7 @@
 """Parquet files, Delta folders and catalog tables, which bring their own schema."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,9 +17,12 @@ from stackspark.reviews.expressions import FILE, MALFORMED, NO_STRING, valid_utf
 from stackspark.reviews.failures import SPARK_ERRORS
 from stackspark.reviews.files import local_path
 from stackspark.reviews.formats.layout import EXAMPLES, Layout, Purpose, Scan, partition_keys, partition_value
+from stackspark.reviews.head import tail_by_spark
 from stackspark.spark.runtime.columns import column, literal
 
 FOOTER_BYTES = 4 << 20
+# How Spark 4, and then Spark 3.5, refuse a type of column.
+FOREIGN_TYPE = "PARQUET_TYPE_(ILLEGAL|NOT_SUPPORTED)|Illegal Parquet type|Parquet type not supported"
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,9 @@ class Columnar(Layout):
     def read(self, scan: Scan) -> DataFrame:
         if scan.purpose is not Purpose.STREAM:
             return self.frame.selectExpr("*", f"{NO_STRING} as {MALFORMED}")
-        keys = [key for key in partition_keys(self.files[0]) if key in self.columns]
         frame = scan.load("parquet", self.frame.drop(FILE).schema)
-        frame = frame.withColumns({key: partition_value(key).cast(self.columns[key]) for key in keys})
+        for key in (key for key in partition_keys(self.files[0]) if key in self.columns):
+            frame = frame.withColumn(key, partition_value(key).cast(self.columns[key]))
         # Spark gives nulls where a later file lacks the column.
         no_text = F.when(column(scan.needed[0]).isNull(), F.concat(F.lit("no text, in "), FILE))
         return frame.withColumn(MALFORMED, no_text)
@@ -57,12 +61,11 @@ def parquet(spark: SparkSession, files: list[str], folder: str | None = None) ->
         reader = reader.option("basePath", files[0].partition(f"/{keys[0]}=")[0])
     try:
         frame = reader.parquet(*[folder] if folder else map(literal, files))
-        frame = frame.selectExpr("*", f"_metadata.file_path as {FILE}")
+        return _layout("parquet", frame.selectExpr("*", f"_metadata.file_path as {FILE}"), files)
     except SPARK_ERRORS as error:
-        if "PARQUET_TYPE_ILLEGAL" not in str(error) and "PARQUET_TYPE_NOT_SUPPORTED" not in str(error):
+        if not re.search(FOREIGN_TYPE, str(error)):
             raise
-        frame = _read_by_arrow(spark, files)
-    return _layout("parquet", frame, files)
+    return _layout("parquet", _read_by_arrow(spark, files), files)
 
 
 def table(name: str, frame: DataFrame, format: str = "table") -> Layout:
@@ -83,9 +86,7 @@ def _layout(format: str, frame: DataFrame, files: list[str]) -> Layout:
 def _arrow_schema(spark: SparkSession, file: str) -> pa.Schema:
     if local := local_path(spark, file):
         return pq.read_schema(local)
-    content = spark.read.format("binaryFile").load(literal(file))
-    footer = content.selectExpr(f"substr(content, -least(length, {FOOTER_BYTES}))").collect()[0][0]
-    return pq.read_schema(pa.BufferReader(footer))
+    return pq.read_schema(pa.BufferReader(tail_by_spark(spark, file, FOOTER_BYTES)))
 
 
 def _read_by_arrow(spark: SparkSession, files: list[str]) -> DataFrame:
@@ -111,4 +112,4 @@ def _read_by_arrow(spark: SparkSession, files: list[str]) -> DataFrame:
     contents = spark.read.format("binaryFile").load(list(map(literal, files))).select("path", "content")
     frame = contents.mapInArrow(read, from_arrow_schema(schema))
     keys = partition_keys(files[0]) if len(files) > 1 else []
-    return frame.withColumns({key: partition_value(key) for key in keys if key not in fields})
+    return frame.select("*", *(partition_value(key).alias(key) for key in keys if key not in fields))
