@@ -66,10 +66,9 @@ def main(archive: str, small: str, large: str, work_dir: str) -> None:
     submit("train small", archive, work, 2, "train", small, *model)
     submit("train large", archive, work, 2, "train", large, *model)
     for workers in (2, 1):
-        submit(
-            "score large", archive, work, workers, "score", large, *model, "--output", str(work / "scores")
-        )
-        print(f"| of which scoring | {workers} | {scoring_seconds(work / 'scores'):.0f} | | |", flush=True)
+        scores = work / f"scores-{workers}"
+        submit("score large", archive, work, workers, "score", large, *model, "--output", str(scores))
+        print(f"| of which scoring | {workers} | {scoring_seconds(scores):.0f} | | |", flush=True)
 
 
 if __name__ == "__main__":

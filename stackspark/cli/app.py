@@ -72,7 +72,14 @@ def train(
     settings = load_settings(preset, from_file, parse_assignments(assignments or []))
     options = reading.options(split="train")
     params = {"groupCol": group, "timeCol": time, "keyCol": key, "outsideCols": outside, "workDir": work_dir}
-    needs = Needs(inputs, "training", settings.text.spark_nlp, module="stackspark.cli.train")
+    kinds = {settings.placement, *(learner.kind for learner in settings.base_learners.values())}
+    needs = Needs(
+        inputs,
+        "training",
+        settings.text.spark_nlp,
+        fits_in_java="mllib" in kinds,
+        module="stackspark.cli.train",
+    )
     with spark_session(needs) as spark:
         from stackspark.cli.train import TrainRequest, run
 

@@ -25,8 +25,9 @@ from stackspark.errors import SetupError, StackSparkError, first_line
 from stackspark.spark.daemon import PRELOAD
 
 _GIGABYTE = 2**30
+_SMALL_BYTES = 50_000_000
 # A job on fewer bytes than this, by what its workers do, ends too soon to repay Java's optimising compiler.
-_BRIEF_BYTES = {"": 50_000_000, "training": 50_000_000, "scoring": 200_000_000}
+_BRIEF_BYTES = {"": _SMALL_BYTES, "training": 500_000_000, "scoring": 200_000_000}
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
 _LOCAL_METASTORE = "metastore_db"  # where Spark's own shells keep their catalog too
 
@@ -44,6 +45,8 @@ class Needs(NamedTuple):
         Whether to fetch Spark NLP's jar.
     writes_table : bool
         Whether a local session needs a catalog that outlives it.
+    fits_in_java : bool
+        Whether MLlib learns from every row, for which Java needs its optimising compiler.
     module : str
         A module to import while Java starts.
     """
@@ -52,6 +55,7 @@ class Needs(NamedTuple):
     workers: str = ""
     spark_nlp: bool = False
     writes_table: bool = False
+    fits_in_java: bool = False
     module: str = ""
 
 
@@ -193,7 +197,9 @@ def _start_locally(needs: Needs, log_file: Path) -> SparkSession:
         return running
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # nothing outside this machine needs to connect
-    settings = _sizes() | _jvm_tuning(java_version, _is_brief(needs)) | _worker_tuning(needs.workers)
+    settings = _sizes()
+    heap = int(settings["spark.driver.memory"].removesuffix("g"))
+    settings |= _jvm_tuning(java_version, heap, needs) | _worker_tuning(needs.workers)
     settings |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     if needs.spark_nlp:
         settings |= _spark_nlp_settings()
@@ -230,14 +236,22 @@ def _sizes() -> dict[str, str]:
     }
 
 
-def _jvm_tuning(java_version: str, is_brief: bool) -> dict[str, str]:
+def _jvm_tuning(java_version: str, heap_gigabytes: int, needs: Needs) -> dict[str, str]:
     options = ["-XX:+UseParallelGC", "-XX:MetaspaceSize=256m", *class_archive_options(java_version)]
     options.append("-Dderby.stream.error.field=java.lang.System.err")  # or the catalog leaves a derby.log
     # Isolation is for shared servers, and has the code generator ask for each class over a socket.
     settings = {"spark.sql.artifact.isolation.enabled": "false"}
-    if is_brief:  # then the optimising compiler, and large fresh pages, take more time than they win back
-        options += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m", "-Xmn192m"]
-        settings["spark.buffer.pageSize"] = "1m"
+    size = _input_bytes(needs)
+    if size < (_SMALL_BYTES if needs.fits_in_java else _BRIEF_BYTES[needs.workers]):
+        options += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
+        if (
+            size < _SMALL_BYTES or needs.workers != "training"
+        ):  # large fresh pages would cost more than they save
+            options.append("-Xmn192m")
+            settings["spark.buffer.pageSize"] = "1m"
+        else:  # what survives a collection is cached rows, so it should be copied only once
+            young, initial = (heap_gigabytes * 1024 // parts for parts in (8, 2))
+            options += [f"-Xmn{young}m", f"-Xms{initial}m", "-XX:+AlwaysTenure"]
     return settings | {"spark.driver.extraJavaOptions": " ".join(options)}
 
 
@@ -253,10 +267,10 @@ def _worker_tuning(work: str) -> dict[str, str]:
     }
 
 
-def _is_brief(needs: Needs) -> bool:
-    """Whether the inputs are local files, with few enough bytes for a job of seconds."""
+def _input_bytes(needs: Needs) -> float:
+    """The size of the inputs if they are all local files, and otherwise infinity."""
     are_files = bool(needs.inputs) and all(map(os.path.isfile, needs.inputs))
-    return are_files and sum(map(os.path.getsize, needs.inputs)) < _BRIEF_BYTES[needs.workers]
+    return sum(map(os.path.getsize, needs.inputs)) if are_files else math.inf
 
 
 def _wake_workers(spark: SparkSession) -> None:

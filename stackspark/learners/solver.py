@@ -21,9 +21,9 @@ Weights = NDArray[np.floating]
 # From margins, classes and their number: the loss, and its first and second derivatives by each margin.
 Loss = Callable[[NDArray, Classes, int], tuple[float, NDArray, NDArray]]
 
-_WARM_SWEEPS = 3
+_WARM_SWEEPS = 8  # a sweep in memory costs a quarter of a pass over the cache
 _MOST_COST_FACTOR = 4
-_CHUNKS_PER_BLOCK = 16
+_CHUNKS_PER_BLOCK = 4  # small blocks mix the rows of a dump that is sorted by product
 _HISTORY = 5  # the steps that L-BFGS remembers; each takes 16 bytes a weight
 _FIRST_STEP = 0.3  # of a Newton step with the diagonal of the Hessian, which tends to overshoot
 
