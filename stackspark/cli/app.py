@@ -281,6 +281,7 @@ def main(command: str | None = None) -> None:
     """Run the command line, or one `command` with the process's arguments."""
     # Spark says this even of functions that see only Arrow, as all of ours do.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on cores that tasks need
     if "PYSPARK_GATEWAY_PORT" in os.environ:
         separate_standard_error()
     atexit.register(_skip_last_collection)

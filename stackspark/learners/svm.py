@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from sklearn.svm import SVC, LinearSVC
 
-from stackspark.kernels import kernel
+from stackspark.kernels import kernel, prefetch
 from stackspark.learners.scores import Classes, Linear, Scores, dense_input, one_hot, per_class
 from stackspark.settings.learners import SvmSettings
 from stackspark.sparse import Matrix, SparseRows, row_of, to_dense
 from stackspark.stored import stored
 
 _MAX_KERNEL_ROWS = 10_000  # their kernel matrix takes 800 MB
+_SWEEPS_BEFORE_SHRINKING, _SHRINKING_SLACK = 2, 0.25  # a row this far beyond the margin is then set aside
+_PREFETCHED_ENTRIES, _ENTRIES_A_CACHE_LINE = 128, 16
 
 
 @stored("radial_machine")
@@ -64,37 +66,64 @@ def descend(
 
     This is LIBLINEAR's method, without the sorted copy of the rows that takes LinearSVC most of its time.
     """
-    random, signs = np.random.default_rng(seed), signs_of(y, classes).T.copy()
-    machines, bounds = np.zeros((len(signs), x.width + 1), np.float32), np.zeros(len(signs))
-    converged = True
-    for machine, weights in enumerate(machines):
-        duals = np.zeros(len(y))
-        for _ in range(sweeps):
-            gap = _sweep(x, random.permutation(len(y)), signs[machine], cost, duals, weights)
-            bounds[machine] = duals.sum() - duals @ duals / (4 * cost) - weights @ weights / 2
-            if gap <= tolerance * bounds[machine]:
-                break
-        else:
-            converged = False
-    return Descent(machines.T, float(bounds.sum()), converged)
+    random = np.random.default_rng(seed)
+    machines = [
+        _descend_machine(x, signs, cost, tolerance, sweeps, random) for signs in signs_of(y, classes).T.copy()
+    ]
+    weights, bounds, converged = zip(*machines, strict=True)
+    return Descent(np.array(weights).T, sum(bounds), all(converged))
+
+
+def _descend_machine(
+    x: SparseRows, signs: NDArray, cost: float, tolerance: float, sweeps: int, random: np.random.Generator
+) -> Descent:
+    """Most sweeps skip the rows that lie far beyond the margin, but only a sweep of all rows ends the fit."""
+    weights, (duals, shortfalls) = np.zeros(x.width + 1, np.float32), np.zeros((2, len(signs)))
+    active = every_row = np.arange(len(signs))
+    for sweep in range(1, sweeps + 1):
+        gap = _sweep(x, random.permutation(active), signs, cost, duals, shortfalls, weights)
+        bound = float(duals.sum() - duals @ duals / (4 * cost) - weights @ weights / 2)
+        if gap <= tolerance * bound:
+            if len(active) == len(every_row):
+                return Descent(weights, bound, True)
+            active = every_row
+        elif sweep >= _SWEEPS_BEFORE_SHRINKING:
+            active = np.flatnonzero((duals > 0) | (shortfalls > -_SHRINKING_SLACK))
+    return Descent(weights, bound, False)
 
 
 @kernel
 def _sweep(
-    x: SparseRows, rows: NDArray, signs: NDArray, cost: float, duals: NDArray, weights: NDArray
+    x: SparseRows,
+    rows: NDArray,
+    signs: NDArray,
+    cost: float,
+    duals: NDArray,
+    shortfalls: NDArray,
+    weights: NDArray,
 ) -> float:
     """One sweep of dual coordinate descent on the squared hinge (Hsieh et al. 2008).
 
     The last weight is the intercept. Returns the duality gap, summed over the rows as each was met.
     """
     ridge, gap = 0.5 / cost, 0.0
-    for row in rows:
+    for turn, row in enumerate(rows):
+        # The order is random, so the processor cannot guess which memory comes next.
+        soon, later = rows[min(turn + 2, len(rows) - 1)], rows[min(turn + 6, len(rows) - 1)]
+        prefetch(x.offsets, later)
+        prefetch(signs, later)
+        prefetch(duals, later)
+        start = x.offsets[soon]
+        for at in range(start, min(x.offsets[soon + 1], start + _PREFETCHED_ENTRIES), _ENTRIES_A_CACHE_LINE):
+            prefetch(x.columns, at)
+            prefetch(x.values, at)
+
         columns, values = row_of(x, row)
         margin, squares = weights[-1], np.float32(1)
         for at in range(len(columns)):
             margin += values[at] * weights[columns[at]]
             squares += values[at] * values[at]
-        shortfall = 1 - signs[row] * margin
+        shortfall = shortfalls[row] = 1 - signs[row] * margin
         gradient = ridge * duals[row] - shortfall
         gap += cost * max(shortfall, 0) ** 2 + duals[row] * (ridge * duals[row] / 2 - shortfall)
         if duals[row] > 0 or gradient < 0:

@@ -20,6 +20,11 @@ type _Edits = Iterator[tuple[int, int, str]]  # start, end, and the text that re
 _TAG = re.compile(r"</?[A-Za-z][A-Za-z0-9]{0,15}+(?:\s[^<>=]{1,40}=[^<>]{0,2000})?\s?/?>")
 _ENTITY = re.compile(r"&(?:amp;)?(?:#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6}|[A-Za-z][A-Za-z0-9]{1,30});")
 _APOSTROPHES = "\u2018\u2019\u02bc\u00b4\u0092"  # U+0092 is Windows' curly one, misdecoded
+# Normalising is slow unless there is nothing to change, and these are often all that there is.
+_COMMON_VARIANTS = "\u00a0\u3000\u2026\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f\uff5e"
+_RESPELLINGS = dict.fromkeys(_APOSTROPHES, "'") | {
+    variant: unicodedata.normalize("NFKC", variant) for variant in _COMMON_VARIANTS
+}
 
 # An emoticon becomes the emoji that means the same, so that ":)", ":-)" and "🙂" are one token.
 _EMOJI_OF_LAST_CHARACTER = {
@@ -132,10 +137,10 @@ def _emoji(emoticon: re.Match[str]) -> str:
 
 
 def _normalise(text: str) -> str:
-    # These characters are often all that keeps a review from the much quicker handling of ASCII.
-    for apostrophe in _APOSTROPHES:
-        text = text.replace(apostrophe, "'")
-    return unicodedata.normalize("NFKC", text.replace("\u00a0", " "))
+    for variant, plain in _RESPELLINGS.items():
+        if variant in text:
+            text = text.replace(variant, plain)
+    return unicodedata.normalize("NFKC", text)
 
 
 @lru_cache(20_000)

@@ -25,6 +25,10 @@ type Reviews = Sequence[str] | Sequence[Sequence[str]]  # texts, or each review'
 _CHUNK_CHARACTERS = 200_000
 _CHUNK_REVIEWS = 2_000
 
+# glibc hands each chunk's arrays back to the system, and getting fresh pages costs more than the work on
+# them. It stops that once it has seen a larger block freed, of up to 32 MB (see `man mallopt`).
+np.empty(31 << 20, np.uint8)
+
 
 class OrderedTerms(NamedTuple):
     """Row `t` of `columns` holds the word n-grams that start at token `t`; -1 marks an unknown one."""

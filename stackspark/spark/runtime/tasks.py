@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from stackspark.errors import StackSparkError
-from stackspark.spark.runtime.udfs import apply_in_arrow
+from stackspark.spark.runtime.udfs import apply_in_arrow, collect_arrow
 
 type Batches = Iterator[pa.RecordBatch]
 
@@ -147,7 +147,7 @@ def _send(frame: DataFrame, work: Callable[[Batches], Iterable[tuple[int, Any]]]
 def _merge_groups(messages: DataFrame, merge: Callable[[list[Any]], Any]) -> DataFrame:
     def run(group: pa.Table) -> pa.Table:
         try:
-            merged = merge(_open(group["payload"].to_pylist()))
+            merged = merge(_open(group["payload"]))
         except StackSparkError as error:
             merged = error
         return pa.table([group["group"][:1], [pickle.dumps(merged)]], schema=_MESSAGE_SCHEMA)
@@ -156,11 +156,14 @@ def _merge_groups(messages: DataFrame, merge: Callable[[list[Any]], Any]) -> Dat
 
 
 def _receive(messages: DataFrame) -> list[Any]:
-    return _open(row.payload for row in sorted(messages.collect(), key=lambda row: row.group))
+    table = collect_arrow(messages)
+    # The payloads may pass 2 GB together, so they are not joined into one sorted array.
+    in_order = sorted(range(len(table)), key=table["group"].to_pylist().__getitem__)
+    return _open(table["payload"][row] for row in in_order)
 
 
-def _open(payloads: Iterable[bytes]) -> list[Any]:
-    values = [pickle.loads(payload) for payload in payloads]
+def _open(payloads: Iterable[pa.BinaryScalar]) -> list[Any]:
+    values = [pickle.loads(payload.as_buffer()) for payload in payloads]
     for value in values:
         if isinstance(value, StackSparkError):
             raise value

@@ -45,6 +45,14 @@ def apply_in_arrow(groups: GroupedData, function: Callable[[pa.Table], pa.Table]
     return groups.applyInPandas(lambda rows: function(pa.Table.from_pandas(rows)).to_pandas(), schema)
 
 
+def collect_arrow(frame: DataFrame) -> pa.Table:
+    """Bring `frame` to the driver. For large binary values this is many times faster than `collect`."""
+    if _HAS_ARROW_UDFS:
+        return frame.toArrow()
+    rows = frame.collect()
+    return pa.table({name: [row[name] for row in rows] for name in frame.columns})
+
+
 def map_distinct(values: pa.Array, function: Callable[[Any], object], result: pa.DataType) -> pa.Array:
     """Apply `function` to each value, but only once to equal ones. A null stays null."""
     encoded = values.dictionary_encode()

@@ -13,6 +13,7 @@ from stackspark.settings.schema import MEGABYTE
 from stackspark.spark.dataset.rows import HASH_RANGE, Dataset, by_class
 from stackspark.spark.dataset.sources import REVIEW
 from stackspark.spark.runtime.tasks import driver_threads
+from stackspark.spark.runtime.udfs import collect_arrow
 from stackspark.text.vectoriser import decode_reviews
 
 _SAMPLE_BYTES, _SAMPLE_REVIEWS = 12 * MEGABYTE, 30_000
@@ -37,6 +38,5 @@ def fit_on_sample(rows: Dataset) -> MentionModel | None:
     sample = rows.frame.where(F.col("draw") < by_class((shares * HASH_RANGE).astype(np.int64)))
     # Every copy of a text has the same draw, so copies could make a sample of any size.
     distinct = sample.select("draw", "y", F.substring(REVIEW, 1, _MOST_REVIEW_BYTES).alias(REVIEW)).distinct()
-    chosen = sorted(distinct.collect())
-    texts = decode_reviews(bytes(row[REVIEW]) for row in chosen)
-    return fit_mention_model(texts, np.array([row.y for row in chosen], np.int64), classes)
+    chosen = collect_arrow(distinct).sort_by([(name, "ascending") for name in distinct.columns])
+    return fit_mention_model(decode_reviews(chosen[REVIEW]), np.array(chosen["y"], np.int64), classes)
