@@ -15,29 +15,22 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from stackspark.errors import SettingsError
-from stackspark.progress import log
 from stackspark.serving.predictor import Prediction, Predictor
 from stackspark.settings import Settings
-from stackspark.spark.dataset.rows import Dataset, read_rows
+from stackspark.spark.dataset.rows import read_rows
 from stackspark.spark.dataset.sources import REVIEW, TextSource, text_payload
 from stackspark.spark.placements.base import choose_placement
-from stackspark.spark.runtime.columns import column, find_field, label_column, review_column, text_bytes
+from stackspark.spark.runtime.columns import column, find_field, review_column, text_bytes
 from stackspark.spark.runtime.shipping import for_tasks
 from stackspark.spark.runtime.stopwatch import Stopwatch
 from stackspark.spark.stages.params import AnyFrame, StackParams, text_param
 from stackspark.spark.stages.stack_model import Scored, Scorer, StackModel
 from stackspark.spark.stages.token_stages import TOKENS, fit_token_stages, remaining_steps, with_tokens
 from stackspark.spark.training.cascade import add_cascade
-from stackspark.spark.training.few_labels import (
-    MOST_LABELS,
-    fit_few_labels,
-    may_self_train,
-    validation_loss,
-    with_mentions,
-)
+from stackspark.spark.training.few_labels import MOST_LABELS, may_self_train, self_trained_if_better
 from stackspark.spark.training.fit import library_versions, train_stack
 from stackspark.spark.training.mentions import training_mentions
-from stackspark.spark.training.samples import collect_labelled, sample_reviews, text_column
+from stackspark.spark.training.samples import sample_unlabelled, text_column
 from stackspark.spark.training.start import Start
 from stackspark.spark.training.teacher import as_agreement, learn_from_teacher
 from stackspark.spark.training.vocabulary import fit_vectoriser, make_tokeniser
@@ -155,7 +148,8 @@ class SentimentStack(
     def _fit_stack(
         self, dataset: DataFrame, settings: Settings, stopwatch: Stopwatch, start: Start | None = None
     ) -> SentimentStackModel:
-        text = column(find_field(dataset, self.getTextCol(), "textCol").name)
+        text_field = find_field(dataset, self.getTextCol(), "textCol")
+        text = column(text_field.name)
         transformer = fetch(settings.deep) if settings.deep.model else None  # refused now, not after training
         stages = fit_token_stages(dataset, text, settings.text)
         tokeniser = make_tokeniser(remaining_steps(settings.text))
@@ -188,10 +182,14 @@ class SentimentStack(
                 return SentimentStackModel(
                     replace(predictor, start=start.predictor), start.noted_in(trained.record)
                 )
-            model = SentimentStackModel(predictor, trained.record, stages)
-            if self._may_self_train(dataset, rows, settings):
-                return self._better_with_unlabelled(model, dataset, rows, settings, stopwatch)
-        return model
+            is_plain = isinstance(text_field.dataType, StringType) and not self._extras(settings)
+            if is_plain and may_self_train(rows, settings, self.getOrDefault(self.preset)):
+                with stopwatch.stage("learning from the unlabelled reviews"):
+                    unlabelled = sample_unlabelled(dataset, text, self._roles(dataset).label, rows, settings)
+                    return SentimentStackModel(
+                        *self_trained_if_better(predictor, trained.record, rows, unlabelled, settings)
+                    )
+        return SentimentStackModel(predictor, trained.record, stages)
 
     def _fit_from_start(
         self, dataset: DataFrame, settings: Settings, stopwatch: Stopwatch
@@ -210,44 +208,9 @@ class SentimentStack(
             read_rows(dataset, payload, roles, settings.seed) as rows,
         ):
             start.check(rows)
-            predictor, record = start.adapt(rows, self._unlabelled(dataset, rows, settings), settings)
+            unlabelled = sample_unlabelled(dataset, text, roles.label, rows, settings)
+            predictor, record = start.adapt(rows, unlabelled, settings)
         return SentimentStackModel(predictor, start.noted_in(record))
-
-    def _may_self_train(self, dataset: DataFrame, rows: Dataset, settings: Settings) -> bool:
-        is_text = isinstance(find_field(dataset, self.getTextCol(), "textCol").dataType, StringType)
-        return (
-            is_text
-            and not self._extras(settings)
-            and may_self_train(rows, settings, self.getOrDefault(self.preset))
-        )
-
-    def _better_with_unlabelled(
-        self,
-        model: SentimentStackModel,
-        dataset: DataFrame,
-        rows: Dataset,
-        settings: Settings,
-        stopwatch: Stopwatch,
-    ) -> SentimentStackModel:
-        """Return a self-trained model if it validates better than `model`, which had only the labels."""
-        with stopwatch.stage("learning from the unlabelled reviews"):
-            labelled, unlabelled = collect_labelled(rows), self._unlabelled(dataset, rows, settings)
-            predictor, record = fit_few_labels(labelled, list(rows.counts), unlabelled, settings)
-            if record.summary["few_labels"]["unlabelled_rows"] and validation_loss(record) < validation_loss(
-                model.record
-            ):
-                return SentimentStackModel(with_mentions(predictor, labelled, unlabelled), record)
-        log.info(
-            "The unlabelled reviews did not help on the validation rows, so the model is the plain stack"
-        )
-        return model
-
-    def _unlabelled(self, dataset: DataFrame, rows: Dataset, settings: Settings) -> list[str]:
-        if not rows.left_out:
-            return []
-        frame = dataset.where(label_column(dataset, self.getLabelCol()).isNull())
-        text = text_column(frame, self.getTextCol(), "self-training")
-        return sample_reviews(frame, text, settings.few_labels.unlabelled_rows, settings).texts
 
     def _extras(self, settings: Settings) -> list[str]:
         """What the user has asked for that only the whole stack, trained from labels alone, can give."""

@@ -44,6 +44,7 @@ def discovered(fit, reviews):
     return discover_topics(reviews.text.tolist(), fit(reviews.groupby("label").head(8000))[0])
 
 
+@pytest.mark.slow
 def test_real_camera_reviews(fit, shared_data):
     topics = discovered(fit, pd.read_parquet(shared_data / "cameras.parquet"))
     assert {"lens", "zoom", "price", "screen", "flash"} <= set(topics)
@@ -52,6 +53,7 @@ def test_real_camera_reviews(fit, shared_data):
     assert not words & {"great", "poor", "very", "it", "is", "works"} and "video" not in topics["pictures"]
 
 
+@pytest.mark.slow
 def test_real_chinese_reviews(fit, shared_data):
     topics = discovered(fit, pd.read_parquet(shared_data / "zh_hotels" / "all.parquet"))
     assert {"房间", "服务", "早餐", "价格", "设施", "位置"} <= set(

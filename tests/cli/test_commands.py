@@ -44,6 +44,7 @@ def folder(spark, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_train_learns_from_the_train_part_and_tests_on_the_test_part(spark, tmp_path, capsys):
     parts, model = tmp_path / "parts", tmp_path / "model"
     parts.mkdir()
@@ -106,6 +107,7 @@ def test_score_keeps_every_row_and_column(folder, tmp_path, capsys):
     assert scored.confidence.to_numpy() == pytest.approx(expected.max(axis=1), nan_ok=True)
 
 
+@pytest.mark.slow
 def test_score_warns_only_of_unfamiliar_text(folder, tmp_path, capsys):
     (tmp_path / "es.csv").write_text(
         "text\nLa lámpara llegó rota y no la recomiendo.\nMe encanta esta tienda.\n"
@@ -118,6 +120,7 @@ def test_score_warns_only_of_unfamiliar_text(folder, tmp_path, capsys):
         assert ("unlike the training data" in capsys.readouterr().err) == warned
 
 
+@pytest.mark.slow
 def test_a_stream_scores_each_review_once_across_a_restart(folder, spark, tmp_path):
     (tmp_path / "in").mkdir()
     arguments = [

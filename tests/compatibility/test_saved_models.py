@@ -63,6 +63,7 @@ def test_it_answers_alike_on_spark_and_keeps_its_record(spark, path):
 @pytest.mark.parametrize(
     "path", models("two_stages", "five_classes", "classic", "deep", "spark_written", "word_order", "started")
 )
+@pytest.mark.slow
 def test_its_meta_level_can_be_refitted_and_saved_again(spark, path, tmp_path):
     SentimentStackModel.load(str(path)).refitMeta({"learners.knn.enabled": False}).save(str(tmp_path))
     texts = ["The tent was superb. I love it. Great", "The lamp was awful. A waste of money. Poor"]

@@ -20,6 +20,7 @@ from tests.few_labels.conftest import accuracy, wordy_reviews
 TOPICS = {"lamp": ["lamp"]}
 
 
+@pytest.mark.slow
 def test_suggested_reviews_are_labelled_and_read_back(start_folder, tmp_path, capsys):
     reviews = make_reviews(700, seed=1)
     reviews["text"] = "=" + reviews.text

@@ -62,6 +62,7 @@ def test_two_classes(spark, model, labels, spellings, numbers):
     check_figures(spark, relabelled(model, labels), NOISY.text, classes, spellings, numbers)
 
 
+@pytest.mark.slow
 def test_stars_as_text_or_as_numbers(spark):
     table = make_reviews(300, labels=("negative", "neutral", "positive"))
     is_odd = np.arange(len(table)) % 2

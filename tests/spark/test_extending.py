@@ -11,6 +11,7 @@ from tests.corpus import make_reviews
 NEW = make_reviews(100, seed=1)
 
 
+@pytest.mark.slow
 def test_a_scikit_learn_learner_joins_and_loads_only_when_trusted(reviews, tmp_path):
     learners = {
         "trees": {"kind": "sklearn", "estimator": ExtraTreesClassifier(10)},
@@ -30,6 +31,7 @@ def test_a_scikit_learn_learner_joins_and_loads_only_when_trusted(reviews, tmp_p
     assert SentimentStackModel.read().trustPickle().load(str(tmp_path)).labels == model.labels
 
 
+@pytest.mark.slow
 def test_an_mllib_learner_joins_and_needs_no_pickle(reviews, tmp_path):
     forest = {
         "kind": "mllib",

@@ -48,6 +48,7 @@ def raw_predictions(model, frame):
     ],
     ids=["nb", "nb3", "gaussian", "svm", "svm3", "logistic", "nnet", "deep", "gbt", "fm"],
 )
+@pytest.mark.slow
 def test_an_mllib_model_and_its_arrays_give_the_same_scores(examples, make, classes, scale):
     x, frame = examples[classes]
     model = make().fit(frame)
@@ -71,6 +72,7 @@ def test_a_forest_is_exported_as_the_vote_of_its_trees(examples):
     assert (export.any_classifier(model, 3).scores(x).argmax(axis=1) == votes.argmax(axis=1)).all()
 
 
+@pytest.mark.slow
 def test_hashed_classic_is_really_fitted_by_mllib_on_all_rows(spark, monkeypatch):
     fitted, fit = [], ml.JavaPredictor._fit
 

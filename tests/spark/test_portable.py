@@ -46,6 +46,7 @@ def test_spark_and_the_predictor_give_the_same_probabilities(model, spark, tmp_p
     assert loaded.metaFrame.count() == 400
 
 
+@pytest.mark.slow
 def test_overwriting_must_be_asked_for_and_clears_the_old_model(model, tmp_path):
     path = f"file://{tmp_path}/model"
     model.write().save(path)
@@ -56,6 +57,7 @@ def test_overwriting_must_be_asked_for_and_clears_the_old_model(model, tmp_path)
     assert len(list(tmp_path.rglob("arrays.parquet"))) == 1
 
 
+@pytest.mark.slow
 def test_classic_trains_on_mllib(reviews, spark):
     quick = {
         "learners.svm.iterations": 5,
@@ -69,6 +71,7 @@ def test_classic_trains_on_mllib(reviews, spark):
     assert accuracy(model, spark) > 0.9
 
 
+@pytest.mark.slow
 def test_the_two_stages_together_are_the_sentiment_stack(spark, tmp_path):
     # One finds copies by their text and the other by their vectors. Only groups give them the same folds.
     reviews = spark.createDataFrame(make_reviews(noise=0.4).reset_index())

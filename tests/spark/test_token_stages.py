@@ -23,6 +23,7 @@ def stages_without_tokens():
     return own_stages()[:1]
 
 
+@pytest.mark.slow
 def test_a_model_with_its_own_stages_goes_through_the_same_commands(spark, tmp_path, capsys):
     make_reviews().to_parquet(tmp_path / "train.parquet")
     texts = ["The tent was superb, great", "The lamp was awful, poor", "the", None]

@@ -105,6 +105,7 @@ def test_the_hold_out_splits_a_class_of_five(spark, seed, params):
 
 
 @pytest.mark.parametrize("placement", ["cluster", slow("mllib")])
+@pytest.mark.slow
 def test_a_class_of_five_is_found_and_takes_few_other_reviews(spark, placement):
     settings = LINEAR | {"placement": placement, "decision.class_weights": "balanced"}
     model = SentimentStack(settings=settings).fit(spark.createDataFrame(with_a_rare_class())).fitted
@@ -113,6 +114,7 @@ def test_a_class_of_five_is_found_and_takes_few_other_reviews(spark, placement):
 
 
 @pytest.mark.parametrize("placement", ["tasks", "cluster"])
+@pytest.mark.slow
 def test_the_meta_table_is_bounded_in_bytes(spark, placement, monkeypatch):
     monkeypatch.setattr(base, "_META_TABLE_BYTES", 100_000)
     table = make_reviews(2_000, ("negative", "neutral", "positive"))
@@ -158,6 +160,7 @@ def test_dynamic_allocation_counts_the_executors_still_to_come(spark, monkeypatc
     assert attainable_slots(spark, 100) == 20
 
 
+@pytest.mark.slow
 def test_folds_follow_groups_or_time(spark):
     table = make_reviews().assign(id=range(400), product=np.arange(400) % 40)
     table["day"] = pd.date_range("2020-01-01", periods=400).strftime("%Y-%m-%d")
@@ -211,6 +214,7 @@ def test_times_that_cannot_be_read_are_refused_before_the_vocabulary_is_counted(
     assert not any("vocabulary" in line for line in caplog.messages)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_only_stages_whose_inputs_are_unchanged(reviews, tmp_path, caplog):
     def resumed(frame, **settings):
         caplog.clear()

@@ -105,6 +105,7 @@ def test_a_new_meta_level_keeps_it_only_with_the_learners_that_it_reads(reader):
     assert without.fitted.predict("myself so so great")[0] in without.labels
 
 
+@pytest.mark.slow
 def test_three_classes_in_chinese_on_the_cluster(spark):
     labels = ["negative", "neutral", "positive"]
     model = fit(hearsay(6_000, labels, CHINESE), **{"placement": "cluster", "meta.holdout": 0.5})

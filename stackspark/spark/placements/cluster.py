@@ -76,7 +76,7 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
             caches,
         )
         pipelines = first.fit()
-        out_of_fold = collect_results(held_out, partial(_score, run.source, pipelines))
+        out_of_fold = thread.submit(collect_results, held_out, partial(_score, run.source, pipelines))
         names = run.settings.network.learners
         evidence = dict(
             enumerate(term_evidence(each, names) for each in pipelines if each.is_linear_in_words(names))
@@ -88,7 +88,7 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
             # A sample that already left rows out would be no better for having a few more to choose from.
             keeps_sample = first.sample_quotas.sum() < first.class_counts.sum()
             pipelines = refit.fit(pipelines if keeps_sample else ())
-        return BaseLevelResult(pipelines, [out_of_fold], evidence)
+        return BaseLevelResult(pipelines, [out_of_fold.result()], evidence)
 
 
 def _reads_every_row(learner: LearnerSettings) -> bool:

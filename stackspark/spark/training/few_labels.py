@@ -16,13 +16,14 @@ from stackspark.ensemble.few_labels import FewLabels
 from stackspark.ensemble.selection import META_FOLDS
 from stackspark.ensemble.self_training import LEAST_UNLABELLED
 from stackspark.learners.scores import log_of
+from stackspark.progress import log
 from stackspark.serving.predictor import Predictor
 from stackspark.settings import Settings, load_settings
 from stackspark.settings.schema import MEGABYTE
 from stackspark.spark.dataset.rows import Dataset
 from stackspark.spark.placements.base import Placement
 from stackspark.spark.training.fit import TrainingRecord
-from stackspark.spark.training.samples import Labelled
+from stackspark.spark.training.samples import Labelled, collect_labelled
 from stackspark.spark.training.vocabulary import make_tokeniser
 from stackspark.text.vectoriser import Vectoriser, chunks, counted_terms, fingerprints
 
@@ -43,6 +44,23 @@ def may_self_train(rows: Dataset, settings: Settings, preset: str) -> bool:
         and preset in ("default", "fast")
         and (settings.learners, settings.meta, settings.placement) == (usual.learners, usual.meta, "auto")
     )
+
+
+def self_trained_if_better(
+    plain: Predictor,
+    plain_record: TrainingRecord,
+    rows: Dataset,
+    unlabelled: Sequence[str],
+    settings: Settings,
+) -> tuple[Predictor, TrainingRecord]:
+    """Return a self-trained model if it validates better than `plain`, which had only the labels."""
+    labelled = collect_labelled(rows)
+    predictor, record = fit_few_labels(labelled, list(rows.counts), unlabelled, settings)
+    has_learnt = record.summary["few_labels"]["unlabelled_rows"]
+    if has_learnt and validation_loss(record) < validation_loss(plain_record):
+        return with_mentions(predictor, labelled, unlabelled), record
+    log.info("The unlabelled reviews did not help on the validation rows, so the model is the plain stack")
+    return plain, plain_record
 
 
 def fit_few_labels(

@@ -65,6 +65,16 @@ def sample_reviews(frame: DataFrame, text: Column, most: int, settings: Settings
     return Sample([texts[row] for row in kept], [drawn[row].key for row in kept])
 
 
+def sample_unlabelled(
+    frame: DataFrame, text: Column, label: Column, rows: Dataset, settings: Settings
+) -> list[str]:
+    """Draw from the reviews of `frame` that are not among `rows` because they have no label."""
+    if not rows.left_out:
+        return []
+    unlabelled = frame.where(label.isNull())
+    return sample_reviews(unlabelled, text, settings.few_labels.unlabelled_rows, settings).texts
+
+
 def collect_labelled(rows: Dataset) -> Labelled:
     """Collect all the rows, which must be few. Their groups follow `groupCol` or `timeCol`, if given."""
     with with_folds(rows, Folds(list(ALL_FOLDS), 1 / META_FOLDS, refit=True)) as folded:
