@@ -20,7 +20,7 @@ def kernel[Function: Callable[..., object]](function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-@intrinsic
+@cast(Any, intrinsic)  # kernels call it without the first argument
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """In a kernel, `prefetch(array, index)` starts to fetch that item into the cache, and does not wait."""
 

@@ -1,6 +1,7 @@
 """Other entry points, and unusual inputs, with the models of tasks amazon, amazon-5, chinese."""
 
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,11 @@ import stackspark
 from benchmarks.tables import STACKSPARK, heading, row, seconds
 from stackspark.cli.session import spark_session
 
+BARE_COUNT = """
+import sys
+from pyspark.sql import SparkSession
+SparkSession.builder.getOrCreate().read.csv(sys.argv[1], header=True, multiLine=True, escape='"').count()
+"""
 TO_CYRILLIC = str.maketrans("abcdefghijklmnopqrstuvwxyz", "абцдефгхийклмнопярстужвьыз")
 
 
@@ -66,6 +72,8 @@ def time_commands(data: Path, work: Path) -> None:
         "score": [*model, "--output", work / "answers", "--overwrite"],
     }
     heading("whole command", "input", "seconds", "largest Python worker, MB")
+    count = [sys.executable, "-c", BARE_COUNT, work / "small.csv"]
+    row("a bare PySpark script that counts", next(iter(dumps)), *_watched(count))
     for command, options in commands.items():
         for name, dump in dumps.items():
             row(command, name, *_watched([STACKSPARK, command, dump, *options]))

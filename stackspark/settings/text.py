@@ -31,7 +31,7 @@ class TermSettings(Section):
         if self.max_terms != "auto":
             return self.max_terms
         weights_per_term = 1 if classes == 2 else classes
-        return min(max(_FEWEST_TERMS, 2 * reviews), _MOST_TERMS, _MOST_WEIGHTS // weights_per_term)
+        return min(max(_FEWEST_TERMS, 4 * reviews), _MOST_TERMS, _MOST_WEIGHTS // weights_per_term)
 
     @model_validator(mode="after")
     def _shortest_comes_first(self) -> Self:

@@ -12,7 +12,7 @@ from stackspark.errors import SettingsError
 from stackspark.features.positions import PLACES, evidence_by_place
 from stackspark.features.term_table import TermTable
 from stackspark.features.transforms import Weighted
-from stackspark.learners import lda, solver
+from stackspark.learners import lda, solver, svm
 from stackspark.learners.fitting import balanced_quotas, fit_learner, stratified_sample
 from stackspark.learners.moments import cross_products
 from stackspark.learners.scores import Linear, contrasts, per_class
@@ -89,6 +89,18 @@ def test_the_svm_on_terms_finds_the_solution_of_liblinear(classes):
     margins = LinearSVC(C=0.7).fit(to_dense(x), y).decision_function(to_dense(x))
     found = contrasts(fit_learner(x, y, classes, learner("svm"), 0).scores(x))
     assert found == pytest.approx(contrasts(per_class(margins.reshape(len(y), -1))), abs=0.06)
+
+
+def test_an_svm_that_sets_rows_aside_ends_at_the_optimum_of_them_all():
+    random = np.random.default_rng(0)
+    dense = random.normal(size=(3_000, 40)) / 6
+    y = (dense @ random.normal(size=40) + random.normal(0, 0.1, len(dense)) > 0.8).astype(np.int64)
+    found = svm.descend(to_sparse(dense), y, 2, 1.0, 1e-4, 500, 0)
+    margins = (2 * y - 1) * (dense @ found.weights[:-1, 0] + found.weights[-1, 0])
+    objective = (found.weights**2).sum() / 2 + (np.maximum(1 - margins, 0) ** 2).sum()
+    assert (margins > 2).mean() > 0.4
+    assert found.converged
+    assert objective == pytest.approx(found.bound, rel=1e-4)
 
 
 def test_lda_on_weighted_terms_is_diagonal():

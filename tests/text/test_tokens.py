@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stackspark.settings import load_settings
-from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS
+from stackspark.text.cleaning import MAX_REVIEW_CHARACTERS, clean
 from stackspark.text.tokens import adopt, spell
 from stackspark.text.vectoriser import Tokeniser, decode_reviews, fingerprints
 from stackspark.text.words import choose_stop_words
@@ -148,3 +148,8 @@ def test_the_kernel_agrees_with_a_regular_expression(texts):
 @given(st.lists(st.text(st.characters(), max_size=20), min_size=1, max_size=5))
 def test_a_review_is_tokenised_alike_in_any_batch(texts):
     assert tokeniser().tokens(texts).hashes.tolist() == [token for text in texts for token in hashes(text)]
+
+
+@given(st.text("e好ｶﾞ\u0301\u0338\u00a0\u3000…！（），：；？～"))
+def test_common_variants_are_respelt_as_nfkc_does(text):
+    assert clean(text, lowercase=False) == unicodedata.normalize("NFKC", text)

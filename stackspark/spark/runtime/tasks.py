@@ -156,10 +156,7 @@ def _merge_groups(messages: DataFrame, merge: Callable[[list[Any]], Any]) -> Dat
 
 
 def _receive(messages: DataFrame) -> list[Any]:
-    table = collect_arrow(messages)
-    # The payloads may pass 2 GB together, so they are not joined into one sorted array.
-    in_order = sorted(range(len(table)), key=table["group"].to_pylist().__getitem__)
-    return _open(table["payload"][row] for row in in_order)
+    return _open(collect_arrow(messages).sort_by("group")["payload"])
 
 
 def _open(payloads: Iterable[pa.BinaryScalar]) -> list[Any]:
