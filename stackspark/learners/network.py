@@ -38,6 +38,8 @@ class Sequences(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence[Sequences]) -> Sequences:
+        if len(parts) == 1:
+            return parts[0]
         offsets, inputs, words = zip(*parts, strict=True)
         return cls(join_offsets(offsets), np.concatenate(inputs), np.concatenate(words))
 
