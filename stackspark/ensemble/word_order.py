@@ -31,11 +31,12 @@ from stackspark.text.vectoriser import OrderedTerms
 type Evidence = NDArray[np.float16]
 
 _OPENING, _CLOSING = 100, 300  # the tokens that are read of a longer review
-_EMBEDDED_WORDS = 10_000
+# With more, it learns the names of products. Random folds reward that, but it does harm on new products.
+_EMBEDDED_WORDS = 500
 _PLACE_INPUTS = 4
 _TYPICAL_TERMS = 20_000  # the commonest, whose weights set the scale of all
 _COVERED_ERRORS = 0.92  # the share of the expected errors that routing tries to reach
-_OFFSET_SHARE = 0.3  # of the router's log-odds; with all of them, the network would learn too little
+_OFFSET_SHARE = 0.2  # of the router's log-odds; with all of them, the network would learn too little
 
 
 @stored("word_order")

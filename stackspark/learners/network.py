@@ -26,7 +26,6 @@ _BATCH_REVIEWS = 32
 _PEAK_RATE, _WARM_UP_SHARE = 0.012, 0.2
 _RATE_FACTORS = (1, 1, 1, 1, 0.3)  # by parameter
 _MOMENTUM, _SQUARES_MOMENTUM, _WEIGHT_DECAY = 0.9, 0.99, 0.01
-_DROPOUT = 0.15  # the share of tokens whose embedding is hidden in training
 
 
 class Sequences(NamedTuple):
@@ -136,9 +135,7 @@ def train(
     )
     moments = [np.zeros((2, array.size), array.dtype) for array in network.parameters]
     for step, (batch, rate) in enumerate(zip(batches, rates, strict=True), 1):
-        sequences = x.take(reviews[batch])
-        sequences.words[random.random(len(sequences.words), np.float32) < _DROPOUT] = 0
-        gradient = network.gradient(sequences, log_odds[batch], y[batch])
+        gradient = network.gradient(x.take(reviews[batch]), log_odds[batch], y[batch])
         for array, slopes, own, factor in zip(
             network.parameters, gradient, moments, _RATE_FACTORS, strict=True
         ):
