@@ -20,6 +20,7 @@ def fit_on_sample(frame):
         return mentions.fit_on_sample(rows)
 
 
+@pytest.mark.slow
 def test_a_saved_model_judges_mentions(spark, tmp_path):
     reviews = make_reviews().assign(label=lambda rows: (rows.label == "positive") * 4 + 1)
     SentimentStack(preset="fast").fit(spark.createDataFrame(reviews)).save(str(tmp_path / "model"))

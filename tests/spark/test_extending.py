@@ -53,6 +53,7 @@ def test_a_learner_that_cannot_be_made_is_refused_before_any_work(reviews):
         )
 
 
+@pytest.mark.slow
 def test_outside_scores_are_meta_features(spark):
     table = make_reviews(noise=0.8).assign(id=[f"r{row}" for row in range(400)])
     table["expert"] = np.where(np.arange(400) % 20, 100.0 + 100 * (table.label == "positive"), np.nan)

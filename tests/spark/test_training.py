@@ -99,6 +99,7 @@ def with_a_rare_class():
     ("seed", "params"),
     [(0, {}), (1, {}), (0, {"timeCol": "day"}), *(slow(seed, {}) for seed in range(2, 12))],
 )
+@pytest.mark.slow
 def test_the_hold_out_splits_a_class_of_five(spark, seed, params):
     folds = folds_of(spark.createDataFrame(with_a_rare_class()), False, seed, **params)
     assert sorted(folds[-5:]) == [0, 0, 1, 1, 1]
@@ -125,6 +126,7 @@ def test_the_meta_table_is_bounded_in_bytes(spark, placement, monkeypatch):
 
 
 @pytest.mark.parametrize("partitions", [2, slow(32)])
+@pytest.mark.slow
 def test_cluster_and_tasks_fit_the_same_linear_learners(spark, partitions):
     table, new = make_reviews(3_000, noise=0.5, shares=[1, 9]), make_reviews(500, seed=1, noise=0.5)
     settings = LINEAR | {"learners.maxent": {"kind": "logistic", "features": "weighted"}}
@@ -170,6 +172,7 @@ def test_folds_follow_groups_or_time(spark):
     assert folds_of(frame, False, timeCol="day").tolist() == [1] * 320 + [0] * 80
 
 
+@pytest.mark.slow
 def test_three_classes_with_predicted_classes_as_meta_features(spark):
     table = make_reviews(300, ("negative", "neutral", "positive"))
     table["label"] = table.label.map({"negative": 1, "neutral": 3, "positive": 5})
