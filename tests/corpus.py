@@ -37,3 +37,16 @@ def make_reviews(rows=400, labels=("negative", "positive"), seed=0, noise=0.1, s
 
     chosen = draw.choices(labels, shares, k=rows)
     return pd.DataFrame({"text": [review(label) for label in chosen], "label": chosen})
+
+
+def distant_negations(rows):
+    """Reviews whose class depends on two words that no trigram spans."""
+    draw = random.Random(0)
+    drawn = [(draw.random() < 0.5, draw.random() < 0.5, *draw.sample(THINGS, 2)) for _ in range(rows)]
+    return pd.DataFrame(
+        {
+            "text": f"{'never' if is_negated else 'always'} {one} {other} {'good' if is_praise else 'bad'}",
+            "label": "positive" if is_praise != is_negated else "negative",
+        }
+        for is_negated, is_praise, one, other in drawn
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from stackspark.features.term_table import TermTable
 from stackspark.features.transforms import FeatureTransform, Standardised, Weighted
 from stackspark.learners.fitting import FittedEstimator
 from stackspark.learners.scores import Linear, contrasts
+from stackspark.settings.learners import View
 from stackspark.stored import stored
 from stackspark.text.vectoriser import OrderedTerms, Views
 lazy from stackspark.ensemble.word_order import Tables, WordOrder
@@ -85,7 +87,7 @@ class FeaturePipeline:
         """
         if isinstance(self.transform, Standardised):
             return None
-        return 2 * (self.view != "words") + (not isinstance(self.transform, Weighted))
+        return 2 * get_args(View).index(self.view) + (not isinstance(self.transform, Weighted))
 
     @property
     def term_weights(self) -> dict[str, NDArray[np.float32]]:

@@ -1,6 +1,7 @@
 """The meta features: the base learners' columns, named and arranged for the meta level."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import get_args
 
 import numpy as np
@@ -11,7 +12,8 @@ from stackspark.learners.scores import one_hot, per_class
 from stackspark.settings.learners import View
 
 CLASS_SUFFIX = "_class"
-WORDS_SUFFIX, CHARS_SUFFIX = "_words", "_chars"
+WORDS_SUFFIX = "_words"
+EXTRA_VIEWS = get_args(View)[1:]  # all but words
 OUTSIDE_PREFIX = "outside_"  # marks a score that the user supplies
 START_PREFIX = OUTSIDE_PREFIX + "_start"  # marks a score of the model that this one started from
 _SCORE_LIMIT = 50.0  # Gaussian naive Bayes gives log-odds in the thousands, which would swamp any scale.
@@ -47,15 +49,27 @@ def meta_inputs(
     outside = [name for name in features if name.startswith(OUTSIDE_PREFIX)]
     if kind == "classes":
         return [*(learner + CLASS_SUFFIX for learner in learners), *outside]
-    # A learner's score on words follows from its average and its score on characters.
+    # A learner's score on words follows from its average and its scores on the other views.
     own = [name for name in features if source_of(name) in learners and not name.endswith(WORDS_SUFFIX)]
     return [*own, *outside]
 
 
-def without_chars(features: NamedScores, inputs: Sequence[str]) -> list[str] | None:
-    """The same inputs as they would be with no view of characters, or None if they read none."""
-    words = [name + WORDS_SUFFIX if name + WORDS_SUFFIX in features else name for name in inputs]
-    return None if words == list(inputs) else [name for name in words if not name.endswith(CHARS_SUFFIX)]
+def inputs_by_views(features: NamedScores, inputs: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
+    """For each choice among the views that learners read besides words, the inputs that need no other.
+
+    The last choice has all the views, and its inputs are the given ones.
+    """
+    on_words = [name for name in inputs if name + WORDS_SUFFIX in features]
+    optional = {f"{name}_{view}": view for name in on_words for view in EXTRA_VIEWS}
+    views = tuple(dict.fromkeys(optional[name] for name in inputs if name in optional))
+    # A learner's average needs all its views, so its score on words stands in for that.
+    apart = [name + WORDS_SUFFIX if name in on_words else name for name in inputs]
+    fewer = {
+        kept: [name for name in apart if name not in optional or optional[name] in kept]
+        for count in range(len(views))
+        for kept in combinations(views, count)
+    }
+    return fewer | {views: list(inputs)}
 
 
 def source_of(column: str) -> str:
@@ -71,7 +85,7 @@ def meta_matrix(features: NamedScores, names: Sequence[str]) -> NDArray[np.float
 def _feature(features: NamedScores, name: str) -> NDArray[np.float64]:
     if name in features:
         return features[name]
-    if name.endswith(WORDS_SUFFIX):  # the learner's other view was trimmed away
+    if name.endswith(WORDS_SUFFIX):  # the learner's other views were trimmed away
         return features[source_of(name)]
     scores = per_class(features[name.removesuffix(CLASS_SUFFIX)])
     indicators = one_hot(scores.argmax(axis=1), scores.shape[1])

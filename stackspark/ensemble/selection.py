@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stackspark.ensemble.base_level import NamedScores
 from stackspark.ensemble.final_estimator import FinalEstimator, SharedWeights, SingleLearner, fit_calibration
-from stackspark.ensemble.meta_features import OUTSIDE_PREFIX, meta_inputs, meta_matrix, without_chars
+from stackspark.ensemble.meta_features import OUTSIDE_PREFIX, inputs_by_views, meta_inputs, meta_matrix
 from stackspark.features.transforms import Standardised
 from stackspark.learners.fitting import FittedEstimator, fit_learner, stratified_sample
 from stackspark.learners.scores import Classes, Scores, log_softmax, per_class
@@ -26,7 +26,7 @@ from stackspark.settings.learners import LearnerSettings, LogisticSettings
 META_FOLDS = 3
 ALL_FOLDS = tuple(range(META_FOLDS))
 
-_NEGLIGIBLE_LOSS = 0.001  # A view must lower the log loss by this share to be worth its time in scoring.
+_NEGLIGIBLE_LOSS = 0.005  # A view must lower the log loss by this share to be worth its time in scoring.
 _RARE_CLASS_ROWS = 15  # Chance could leave a fold without a class that has fewer rows.
 _MOST_UNBLENDED_CLASSES = 5  # With more, candidates other than logistic regression read a blend.
 _MOST_UNSHARED_CLASSES = 10  # With more, logistic regression always shares its weights between classes.
@@ -192,22 +192,24 @@ def cross_validate_candidates(
     for name in names:
         candidate = settings.meta.learners[name]
         inputs = meta_inputs(rows.features, learners, settings.meta.features, candidate.skips)
-        results[name] = cross_validate_candidate(rows, inputs, candidate, settings.seed)
-        if candidate.skips and (fewer := without_chars(rows.features, inputs)):
-            cheaper = cross_validate_candidate(rows, fewer, candidate, settings.seed)
-            results[name] = _cheaper_unless_worse(cheaper, results[name], rows)
+        choices = inputs_by_views(rows.features, inputs) if candidate.skips else {(): inputs}
+        tried = [cross_validate_candidate(rows, own, candidate, settings.seed) for own in choices.values()]
+        results[name] = _best_for_its_cost(tried, list(map(len, choices)), rows) if tried[1:] else tried[0]
     return results
 
 
-def _cheaper_unless_worse(cheaper: CandidateResult, full: CandidateResult, rows: MetaRows) -> CandidateResult:
-    """Choose by log loss. Each fold is scored by the choice that was made on the other two."""
+def _best_for_its_cost(
+    tried: Sequence[CandidateResult], views: Sequence[int], rows: MetaRows
+) -> CandidateResult:
+    """Choose by log loss and number of views. Each fold is scored by the choice made on the other two."""
 
-    def choose(of_cheaper: Performance, of_full: Performance) -> CandidateResult:
-        return cheaper if of_cheaper.log_loss <= of_full.log_loss * (1 + _NEGLIGIBLE_LOSS) else full
+    def choose(performances: Iterable[Performance]) -> CandidateResult:
+        losses = np.array([each.log_loss for each in performances])
+        return tried[int(np.argmin(losses * (1 + _NEGLIGIBLE_LOSS) ** np.array(views)))]
 
-    by_fold = list(map(choose, cheaper.inner, full.inner, strict=False))
+    by_fold = [choose(result.inner[fold] for result in tried) for fold in ALL_FOLDS]
     held_out = np.array([choice.held_out for choice in by_fold])[rows.folds, np.arange(len(rows.y))]
-    winner = choose(Performance.of(cheaper.held_out, rows.y), Performance.of(full.held_out, rows.y))
+    winner = choose(Performance.of(result.held_out, rows.y) for result in tried)
     inner = [choice.inner[fold] for fold, choice in enumerate(by_fold)]
     return CandidateResult(winner.final_estimator, held_out, inner)
 

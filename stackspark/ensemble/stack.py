@@ -67,10 +67,12 @@ class Stack:
         read = {source_of(name) for name in inputs}
         read.update(*(pipeline.word_order.learners for pipeline in self.pipelines if pipeline.word_order))
         learners = [name for name in self.learners if name in read]
-        # Only inputs that `without_chars` made name a view of words.
-        on_words = {source_of(name) for name in inputs if name.endswith(WORDS_SUFFIX)}
+        # Where the inputs name a learner's score on words, they name every other view that they need of it.
+        by_view = {source_of(name) for name in inputs if name.endswith(WORDS_SUFFIX)}
         pipelines = [
-            pipeline.with_learners(read - on_words) if pipeline.view == "chars" else pipeline
+            pipeline.with_learners(
+                read - {name for name in by_view if f"{name}_{pipeline.view}" not in inputs}
+            )
             for pipeline in self.pipelines
         ]
         return replace(self, learners=learners, pipelines=only_learners(pipelines, learners))

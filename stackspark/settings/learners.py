@@ -15,7 +15,7 @@ from pydantic import (
 
 from stackspark.settings.section import Section
 
-View = Literal["words", "chars"]
+View = Literal["words", "chars", "pairs"]
 Features = Literal["counts", "standardised", "weighted", "strongest", "projected"]
 
 MAX_DENSE_WIDTH = 5_000

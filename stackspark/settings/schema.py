@@ -1,5 +1,6 @@
 """All the settings of a training run. conf/presets/default.toml explains each one."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, StringConstraints, model_validator
@@ -92,6 +93,7 @@ class Settings(Section):
     placement: Literal["auto", "tasks", "cluster", "mllib"]
     task_budget_mb: PositiveFloat
     chars_budget_mb: PositiveFloat
+    pairs_budget_mb: PositiveFloat
     folds: int = Field(ge=2, le=20)
     text: TextSettings
     learners: Learners
@@ -127,8 +129,13 @@ class Settings(Section):
         return sorted({view for learner in self.base_learners.values() for view in learner.views})
 
     def views_for(self, text_bytes: int) -> list[str]:
-        """The views worth making of that much text. On a large dump, characters add nothing to words."""
-        if text_bytes <= self.chars_budget_mb * MEGABYTE:
-            return self.views
-        learners = self.base_learners.values()
-        return sorted({"words" if "words" in learner.views else "chars" for learner in learners})
+        """The views worth making of that much text. On a large dump, the others add little to words."""
+        budgets = {"words": math.inf, "chars": self.chars_budget_mb, "pairs": self.pairs_budget_mb}
+        return sorted(
+            {
+                view
+                for learner in self.base_learners.values()
+                for view in learner.views
+                if text_bytes <= budgets[view] * MEGABYTE or "words" not in learner.views
+            }
+        )

@@ -19,7 +19,6 @@ _MOST_WEIGHTS = 4_000_000  # the solver on the driver needs about 200 bytes for 
 
 
 class TermSettings(Section):
-    ngrams: tuple[NgramSize, NgramSize] | Literal["auto"]
     terms: Literal["counted", "hashed"]
     max_terms: TermCount | Literal["auto"]
     min_reviews: PositiveInt
@@ -33,6 +32,10 @@ class TermSettings(Section):
         weights_per_term = 1 if classes == 2 else classes
         return min(max(_FEWEST_TERMS, 4 * reviews), _MOST_TERMS, _MOST_WEIGHTS // weights_per_term)
 
+
+class NgramSettings(TermSettings):
+    ngrams: tuple[NgramSize, NgramSize] | Literal["auto"]
+
     @model_validator(mode="after")
     def _shortest_comes_first(self) -> Self:
         if self.ngrams != "auto" and self.ngrams[0] > self.ngrams[1]:
@@ -40,8 +43,12 @@ class TermSettings(Section):
         return self
 
 
-class WordSettings(TermSettings):
+class WordSettings(NgramSettings):
     ngrams: tuple[NgramSize, NgramSize]
+
+
+class PairSettings(TermSettings):
+    window: int = Field(ge=1, le=8)
 
 
 @stored("text_settings")
@@ -58,7 +65,8 @@ class TextSettings(Section):
     stages: str
     vocabulary_sample_mb: PositiveFloat
     words: WordSettings
-    chars: TermSettings
+    chars: NgramSettings
+    pairs: PairSettings | None = None  # None in a model that was saved before this view existed
 
     def terms(self, view: str) -> TermSettings:
-        return self.chars if view == "chars" else self.words
+        return getattr(self, view)

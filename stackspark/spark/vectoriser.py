@@ -47,14 +47,14 @@ class _VectoriserParams(StageParams, HasInputCol, HasOutputCol):
     def getViews(self) -> list[str]:
         views = self.getOrDefault(self.views)
         if "words" not in views or not set(views) <= set(_VIEWS):
-            raise SettingsError(f"`views` must hold 'words', and may add 'chars' and 'order'; not {views}")
+            raise SettingsError(f"`views` must hold 'words', and may add {_VIEWS[1:]}; not {views}")
         return [view for view in _VIEWS if view in views]
 
 
 class ReviewVectoriser(
     Estimator["ReviewVectoriserModel"], _VectoriserParams, DefaultParamsReadable, DefaultParamsWritable
 ):
-    """Learn a vocabulary of word and character n-grams, for `StackingClassifier` or any of MLlib's stages.
+    """Learn a vocabulary of n-grams and pairs of words, for `StackingClassifier` or any of MLlib's stages.
 
     `fit` takes a Spark or a pandas DataFrame.
 
@@ -65,7 +65,7 @@ class ReviewVectoriser(
     outputCol : str, default "features"
         The name of the words' column. The other views add their own names to it.
     views : list of str, optional
-        Which of "words", "chars" and "order" to add. By default all three; "words" is always needed.
+        Which of "words", "chars", "pairs" and "order" to add. By default all four; "words" is always needed.
     preset : str, default "default"
         The named group of settings to start from. Only its `text` settings matter here.
     settings : dict, optional
@@ -75,7 +75,7 @@ class ReviewVectoriser(
     --------
     >>> from stackspark import ReviewVectoriser
     >>> ReviewVectoriser().fit(reviews).transform(reviews).columns
-    ['text', 'label', 'features', 'features_chars', 'features_order']
+    ['text', 'label', 'features', 'features_chars', 'features_pairs', 'features_order']
     """
 
     @keyword_only
@@ -104,6 +104,7 @@ class ReviewVectoriserModel(SavedModel, _VectoriserParams):
 
     - `features` is a vector of word n-gram counts.
     - `features_chars` is a vector of character n-gram counts.
+    - `features_pairs` is a vector of counts of the pairs of words that lie near each other.
     - `features_order` has, for each token in turn, the indices of the word n-grams that start there, or -1.
 
     Attributes

@@ -1,4 +1,4 @@
-"""Give every word or character n-gram a key, which is a hash in the top KEY_BITS bits of a uint64.
+"""Give every n-gram and every pair of words a key, which is a hash in the top KEY_BITS bits of a uint64.
 
 The spare low bits let one number hold a key together with a row, a count or a column.
 """
@@ -37,6 +37,11 @@ def ngrams(items: NDArray, offsets: NDArray[np.int64], sizes: tuple[int, int]) -
     return Grams(_keys(items, offsets, shortest, longest), offsets * (longest - shortest + 1))
 
 
+def pairs(hashes: NDArray[np.uint64], offsets: NDArray[np.int64], window: int) -> Grams:
+    """Each token with each of the next `window`. A pair is the same term however far apart its words are."""
+    return Grams(_pair_keys(hashes, offsets, window), offsets * window)
+
+
 def fragments(text: NDArray[np.uint32], offsets: NDArray[np.int64]) -> Grams:
     """Character n-grams whose length suits the script, even within a review that mixes scripts.
 
@@ -60,6 +65,18 @@ def _shorten_wide_runs(keys: NDArray, text: NDArray, offsets: NDArray, widths: N
                 if width >= _FRAGMENT_WIDTH:
                     keys[offsets[row] + start] = state * MULTIPLIER & KEY_MASK
                     break
+
+
+@kernel
+def _pair_keys(hashes: NDArray, offsets: NDArray, window: int) -> NDArray[np.uint64]:
+    keys = np.zeros((len(hashes), window), np.uint64)
+    for row in range(len(offsets) - 1):
+        review, out = hashes[offsets[row] : offsets[row + 1]], keys[offsets[row] :]
+        for at in range(len(review)):
+            state, following = extend_hash(MULTIPLIER, review[at]), review[at + 1 : at + 1 + window]
+            for gap in range(len(following)):
+                out[at, gap] = extend_hash(state, following[gap]) * MULTIPLIER & KEY_MASK
+    return keys.ravel()
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Turn reviews into named views: counts of word n-grams, counts of character n-grams, and words in order."""
+"""Turn reviews into named views: counts of n-grams and of pairs of words, and the words in order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from stackspark.sparse import SparseRows, count_columns, join_offsets
 from stackspark.stored import stored
 from stackspark.text import counting
 from stackspark.text.cleaning import Cleaner
-from stackspark.text.ngrams import KEY_MASK, Grams, fragments, ngrams
+from stackspark.text.ngrams import KEY_MASK, Grams, fragments, ngrams, pairs
 from stackspark.text.tokens import Tokens, adopt, character_kinds, hash_reviews, split
 from stackspark.text.vocabulary import CountedTerms, Vocabulary
 from stackspark.text.words import reduce_words
@@ -43,7 +43,7 @@ class OrderedTerms(NamedTuple):
 
 
 class Views(NamedTuple):
-    """What learners read of a batch: n-gram counts under "words" and "chars", and the words in order."""
+    """What learners read of a batch: term counts by the name of their view, and the words in order."""
 
     counts: dict[str, SparseRows]
     order: OrderedTerms | None = None
@@ -135,9 +135,12 @@ class Tokeniser:
         return reduce_words(tokens, settings, self._stop_set)
 
     def grams(self, tokens: Tokens, view: str) -> Grams:
-        """Return the n-grams of the view "words" or "chars"."""
+        """Return the terms of the view "words", "chars" or "pairs"."""
         if view == "words":
             return ngrams(tokens.hashes, tokens.offsets, self.settings.words.ngrams)
+        if view == "pairs":
+            assert self.settings.pairs
+            return pairs(tokens.hashes, tokens.offsets, self.settings.pairs.window)
         if (sizes := self.settings.chars.ngrams) == "auto":
             return fragments(tokens.text, tokens.text_offsets)
         return ngrams(tokens.text, tokens.text_offsets, sizes)
@@ -183,7 +186,7 @@ def counted_terms(
             f"no word is common enough in these {reviews:,} reviews to learn from; check the text column, "
             "or lower text.words.min_reviews and raise text.words.sparsity"
         )
-    # Very short texts may have no character n-gram, but learners need at least one column.
+    # Very short texts may have no character n-gram or pair, but learners need at least one column.
     return CountedTerms(keys if len(keys) else np.array([KEY_MASK]), coverage)
 
 

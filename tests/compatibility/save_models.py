@@ -30,6 +30,11 @@ TEXTS = [
     "It was raining",
     "The LAMP wasn’t <b>great</b> :( &amp; İyi 很好 :)",
 ]
+ONLY_PAIRS = {
+    "learners.svm": {"views": ["pairs"], "positions": False, "by_length": False},
+    "learners.nb.enabled": False,
+    "learners.lda.enabled": False,
+}
 STARS = {"negative": 1, "neutral": 3, "positive": 5}
 
 
@@ -89,6 +94,7 @@ def main(folder, *names):
         "classic": lambda: SentimentStack(preset="classic").fit(reviews),
         "deep": lambda: deep(spark),
         "word_order": lambda: fit_hearsay(hearsay(1_500, ["negative", "positive"], ENGLISH)),
+        "pairs": lambda: SentimentStack(preset="fast", settings=ONLY_PAIRS).fit(reviews),
         "started": lambda: SentimentStack(startFrom=os.path.relpath(folder / "default")).fit(
             make_reviews(40, seed=5)
         ),

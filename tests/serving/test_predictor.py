@@ -8,7 +8,7 @@ import pytest
 
 import stackspark
 from stackspark.serving import explanations, predictor
-from tests.corpus import make_reviews
+from tests.corpus import distant_negations, make_reviews
 from tests.explain.stacks import only, train_here
 
 TEXTS = make_reviews(60, seed=1, noise=0.5).text.tolist()
@@ -75,3 +75,13 @@ def test_characters_are_scored_only_where_they_help(needs_chars):
     texts = reviews.text.tolist()[:50]
     [features] = model.features(texts)
     assert model.predict_proba(texts) == pytest.approx(model.stack.probabilities(features), abs=1e-5)
+
+
+def test_pairs_read_a_distant_negation_and_are_then_scored_without_characters():
+    reviews = distant_negations(1_000)
+    model, unseen = train_here(reviews[:800], {"text.chars.min_ratio": 9}, meta="lean"), reviews[800:]
+    assert set(model.trimmed.vectoriser.vocabularies) == {"words", "pairs"}
+    assert model.predict(unseen.text) == unseen.label.tolist()
+    [features] = model.features(unseen.text.tolist())
+    assert model.predict_proba(unseen.text) == pytest.approx(model.stack.probabilities(features), abs=1e-5)
+    assert ((features["svm_words"][:, 0] > 0) == (unseen.label == "positive")).mean() < 0.7

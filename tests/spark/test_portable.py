@@ -81,7 +81,7 @@ def test_the_two_stages_together_are_the_sentiment_stack(spark, tmp_path):
     pipeline = PipelineModel.load(str(tmp_path / "pipeline"))
     ours, theirs = (stage.record.meta_table().to_pandas() for stage in (model, pipeline.stages[1]))
     assert list(ours) == list(theirs)
-    exact = ["nb", "nb_chars", "lda", "row_evidence", "row_known_share"]
+    exact = ["nb", "nb_chars", "nb_pairs", "lda", "row_evidence", "row_known_share"]
     assert theirs.sort_values("row_key")[exact].to_numpy() == pytest.approx(
         ours.sort_values("row_key")[exact].to_numpy(), abs=1e-3
     )

@@ -21,7 +21,7 @@ LINEAR = {f"learners.{name}.enabled": False for name in ("knn", "rpart", "nnet",
 LINEAR |= {
     f"meta.learners.{name}.enabled": False for name in ("logistic", "lda", "nb", "svm", "ctree", "nnet")
 }
-LINEAR |= {"chars_budget_mb": 1e-6}
+LINEAR |= {"chars_budget_mb": 1e-6, "pairs_budget_mb": 1e-6}
 
 
 def folds_of(frame, cross_validate=True, seed=0, **params):
@@ -36,7 +36,9 @@ def folds_of(frame, cross_validate=True, seed=0, **params):
 
 def test_the_meta_frame_has_a_named_column_for_each_learner(model, reviews):
     meta = model.metaFrame
-    assert {"row_key", "label", *model.summary["learners"], "svm_chars", "svm_closing"} <= set(meta.columns)
+    assert {"row_key", "label", *model.summary["learners"], "svm_chars", "svm_pairs", "svm_closing"} <= set(
+        meta.columns
+    )
     assert meta.join(reviews.withColumn("row_key", F.xxhash64("text")), ["row_key", "label"]).count() == 400
 
 

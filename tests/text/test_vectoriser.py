@@ -118,6 +118,17 @@ def character_keys(text, sizes):
     return [key for key in tokeniser.grams(tokeniser.tokens([text]), "chars").keys.tolist() if key]
 
 
+@given(st.lists(st.lists(st.sampled_from("abcd"), max_size=9), min_size=1, max_size=4), st.integers(1, 5))
+def test_a_pair_has_the_key_of_its_bigram_however_far_apart_its_words_are(reviews, window):
+    text = {"pairs.window": window, "words.ngrams": [2, 2]}
+    tokeniser = Tokeniser.latest(load_settings("default", {"text": text}).text)
+    keys, offsets = tokeniser.grams(tokeniser.tokens(reviews), "pairs")
+    for words, start, end in zip(reviews, offsets, offsets[1:], strict=False):
+        near = [[word, other] for at, word in enumerate(words) for other in words[at + 1 : at + 1 + window]]
+        bigrams = tokeniser.grams(tokeniser.tokens(near), "words").keys
+        assert [key for key in keys[start:end] if key] == [key for key in bigrams if key]
+
+
 def test_character_ngrams_suit_each_script_within_one_review():
     assert character_keys("very good", "auto") == character_keys("very good", [5, 5])
     for text in ("房间很干净", "정말재밌어요"):

@@ -14,6 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from stackspark.ensemble.meta_features import EXTRA_VIEWS
 from stackspark.errors import InputError
 from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
 from stackspark.spark.runtime.columns import column, find_field, review_column
@@ -96,16 +97,15 @@ class TextSource:
 @stored("vector_source")
 @dataclass(frozen=True)
 class VectorSource:
-    """Reads `features` as the view "words", and `features_chars` and `features_order` where they exist."""
+    """Reads `features` as the view "words", and any other view's column, such as `features_chars`."""
 
     widths: dict[str, int]
     terms_per_token: int  # 0 without an order column
 
     @classmethod
     def of(cls, frame: DataFrame, features: str, wanted: Collection[str]) -> VectorSource:
-        views = ["words"] + ["chars"] * (
-            "chars" in wanted and view_column(features, "chars") in frame.columns
-        )
+        present = [view for view in EXTRA_VIEWS if view_column(features, view) in frame.columns]
+        views = ["words", *(view for view in present if view in wanted)]
         widths = {}
         for view in views:
             size = _unwrapped(frame, features, view)[0]

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stackspark.ensemble.base_level import WORD_ORDER, FeaturePipeline, NamedScores
-from stackspark.ensemble.meta_features import CHARS_SUFFIX
+from stackspark.ensemble.meta_features import EXTRA_VIEWS
 from stackspark.ensemble.selection import MetaRows
 from stackspark.ensemble.word_order import (
     Evidence,
@@ -49,7 +49,7 @@ def add_word_order(
     if not is_possible or len(draws) * settings.budget < settings.min_rows:
         return base.pipelines, rows
     affordable = int(run.settings.task_budget_mb * MEGABYTE * run.rows.total / max(run.rows.size, 1))
-    of_words = {name: scores[name] for name in sorted(scores) if not name.endswith(CHARS_SUFFIX)}
+    of_words = {name: scores[name] for name in sorted(scores) if name.rpartition("_")[2] not in EXTRA_VIEWS}
     router, routing, routing_scores = fit_router(
         replace(rows, features=of_words), settings, min(settings.max_rows, affordable), run.settings.seed
     )
