@@ -231,7 +231,9 @@ def test_a_run_resumes_only_stages_whose_inputs_are_unchanged(reviews, tmp_path,
 
     nothing, first = resumed(reviews)
     everything, second = resumed(reviews.repartition(3))
-    assert (nothing, len(everything)) == (set(), 5)
+    weighted = {f"{view}-weighted" for view in ("words", "chars", "pairs")}
+    assert nothing == set()
+    assert everything == {"vocabulary", "words-projected-24", "words-strongest-500", *weighted}
     assert first.equals(second)
     assert resumed(reviews, **{"learners.ctree.alpha": 0.1})[0] == everything - {"words-strongest-500"}
     assert resumed(reviews.where(F.length("text") > 130))[0] == set()
