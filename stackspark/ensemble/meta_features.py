@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from stackspark.ensemble.base_level import EVIDENCE, KNOWN_SHARE, WORD_ORDER, NamedScores
 from stackspark.learners.scores import one_hot, per_class
-from stackspark.settings.learners import View
+from stackspark.settings.learners import EXTRA_VIEWS, View
 
 CLASS_SUFFIX = "_class"
 WORDS_SUFFIX = "_words"
-EXTRA_VIEWS = get_args(View)[1:]  # all but words
 OUTSIDE_PREFIX = "outside_"  # marks a score that the user supplies
 START_PREFIX = OUTSIDE_PREFIX + "_start"  # marks a score of the model that this one started from
 _SCORE_LIMIT = 50.0  # Gaussian naive Bayes gives log-odds in the thousands, which would swamp any scale.

@@ -1,7 +1,7 @@
 """What each kind of learner can be told. docs/settings.md explains each setting."""
 
 import json
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -16,6 +16,7 @@ from pydantic import (
 from stackspark.settings.section import Section
 
 View = Literal["words", "chars", "pairs"]
+EXTRA_VIEWS = get_args(View)[1:]  # all but words
 Features = Literal["counts", "standardised", "weighted", "strongest", "projected"]
 
 MAX_DENSE_WIDTH = 5_000

@@ -129,7 +129,7 @@ class Settings(Section):
         return sorted({view for learner in self.base_learners.values() for view in learner.views})
 
     def views_for(self, text_bytes: int) -> list[str]:
-        """The views worth making of that much text. On a large dump, the others add little to words."""
+        """The views worth making of that much text. Past its budget, a view takes too long."""
         budgets = {"words": math.inf, "chars": self.chars_budget_mb, "pairs": self.pairs_budget_mb}
         return sorted(
             {

@@ -127,7 +127,7 @@ def test_the_meta_table_is_bounded_in_bytes(spark, placement, monkeypatch):
     assert model.summary["learners"]["svm"]["rows"] == 2_000
 
 
-@pytest.mark.parametrize("partitions", [2, slow(32)])
+@pytest.mark.parametrize("partitions", [2, 32])
 @pytest.mark.slow
 def test_cluster_and_tasks_fit_the_same_linear_learners(spark, partitions):
     table, new = make_reviews(3_000, noise=0.5, shares=[1, 9]), make_reviews(500, seed=1, noise=0.5)

@@ -14,8 +14,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
-from stackspark.ensemble.meta_features import EXTRA_VIEWS
 from stackspark.errors import InputError
+from stackspark.settings.learners import EXTRA_VIEWS
 from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
 from stackspark.spark.runtime.columns import column, find_field, review_column
 from stackspark.spark.runtime.tasks import Shared

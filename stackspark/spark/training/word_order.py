@@ -8,7 +8,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stackspark.ensemble.base_level import WORD_ORDER, FeaturePipeline, NamedScores
-from stackspark.ensemble.meta_features import EXTRA_VIEWS
 from stackspark.ensemble.selection import MetaRows
 from stackspark.ensemble.word_order import (
     Evidence,
@@ -19,6 +18,7 @@ from stackspark.ensemble.word_order import (
     likeliest_pairs,
     spread_corrections,
 )
+from stackspark.settings.learners import EXTRA_VIEWS
 from stackspark.settings.schema import MEGABYTE
 from stackspark.spark.placements.base import BaseLevelResult, BaseLevelRun
 from stackspark.spark.runtime.stopwatch import Stopwatch
