@@ -12,11 +12,14 @@ from stackspark.ensemble.base_level import WORD_ORDER, FeaturePipeline
 from stackspark.ensemble.cascade import combiner_inputs, fit_combiner
 from stackspark.ensemble.decision import Decision, Label, fit_decision, held_out_answers
 from stackspark.ensemble.final_estimator import FinalEstimator
+from stackspark.ensemble.meta_features import inputs_by_views, meta_inputs
 from stackspark.ensemble.reliability import Shrinkage, fit_shrinkage
 from stackspark.ensemble.selection import (
+    NEGLIGIBLE_LOSS,
     CandidateResult,
     MetaRows,
     Performance,
+    cross_validate_candidate,
     lowers_log_loss,
     select_meta_learner,
 )
@@ -40,11 +43,15 @@ def fit_stack(
     learners = list(settings.base_learners)
     winner, final_estimator, held_out = select_meta_learner(results, rows, learners)
     network: dict[str, Any] = {}
-    combiner = None
+    combiner = words_estimator = None
     if any(pipeline.word_order for pipeline in pipelines):
         combiner, corrected, network = _try_word_order(rows, held_out, settings.seed)
         if combiner:
             held_out = corrected
+            if winner in results:
+                words_estimator, held_out = _try_words_alone(
+                    rows, winner, final_estimator.inputs, corrected, settings
+                )
         else:
             pipelines = [replace(pipeline, word_order=None) for pipeline in pipelines]
     offsets = final_estimator.outside_effect(rows.features)
@@ -53,7 +60,17 @@ def fit_stack(
         held_out = shrink(shrinkage)
     decision, figures = conclude(np.exp(held_out), rows, labels, settings.decision)
     candidates = {name: result.final_estimator for name, result in results.items()}
-    stack = Stack(labels, learners, pipelines, final_estimator, candidates, decision, shrinkage, combiner)
+    stack = Stack(
+        labels,
+        learners,
+        pipelines,
+        final_estimator,
+        candidates,
+        decision,
+        shrinkage,
+        combiner,
+        words_estimator,
+    )
 
     def validation(scores: Scores) -> dict[str, Any]:
         return ClassificationCounts.of(scores, rows.y).metrics(_PREFIX)
@@ -104,6 +121,24 @@ def _try_word_order(
         "broken": int((before.correct & ~after.correct).sum()),
     }
     return combiner if is_kept else None, corrected, outcome
+
+
+def _try_words_alone(
+    rows: MetaRows, winner: str, read: Sequence[str], whole: Scores, settings: Settings
+) -> tuple[FinalEstimator | None, Scores]:
+    """Fit the winner on words alone, to spare the reviews that are not routed the other views that it `read`.
+
+    Returns it, unless that raises the log loss, and the out-of-fold log probabilities that result.
+    """
+    candidate = settings.meta.learners[winner]
+    inputs = meta_inputs(rows.features, list(settings.base_learners), settings.meta.features, candidate.skips)
+    of_words = inputs_by_views(rows.features, inputs)[()]
+    if set(read) <= set(of_words):
+        return None, whole
+    result = cross_validate_candidate(rows, of_words, candidate, settings.seed)
+    mixed = np.where(rows.features[WORD_ORDER].any(axis=1, keepdims=True), whole, result.held_out)
+    before, after = (Performance.of(scores, rows.y).log_loss for scores in (whole, mixed))
+    return (result.final_estimator, mixed) if after <= before * (1 + NEGLIGIBLE_LOSS) else (None, whole)
 
 
 def conclude(

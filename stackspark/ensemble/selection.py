@@ -26,7 +26,7 @@ from stackspark.settings.learners import LearnerSettings, LogisticSettings
 META_FOLDS = 3
 ALL_FOLDS = tuple(range(META_FOLDS))
 
-_NEGLIGIBLE_LOSS = 0.005  # A view must lower the log loss by this share to be worth its time in scoring.
+NEGLIGIBLE_LOSS = 0.005  # A view must lower the log loss by this share to be worth its time in scoring.
 _RARE_CLASS_ROWS = 15  # Chance could leave a fold without a class that has fewer rows.
 _MOST_UNBLENDED_CLASSES = 5  # With more, candidates other than logistic regression read a blend.
 _MOST_UNSHARED_CLASSES = 10  # With more, logistic regression always shares its weights between classes.
@@ -205,7 +205,7 @@ def _best_for_its_cost(
 
     def choose(performances: Iterable[Performance]) -> CandidateResult:
         losses = np.array([each.log_loss for each in performances])
-        return tried[int(np.argmin(losses * (1 + _NEGLIGIBLE_LOSS) ** np.array(views)))]
+        return tried[int(np.argmin(losses * (1 + NEGLIGIBLE_LOSS) ** np.array(views)))]
 
     by_fold = [choose(result.inner[fold] for result in tried) for fold in ALL_FOLDS]
     held_out = np.array([choice.held_out for choice in by_fold])[rows.folds, np.arange(len(rows.y))]

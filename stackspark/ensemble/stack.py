@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from stackspark.errors import InputError
 from stackspark.learners.custom import Pickled
 from stackspark.learners.scores import Scores
 from stackspark.stored import stored
-from stackspark.text.vectoriser import Views
+from stackspark.text.vectoriser import Reviews, Vectoriser, Views
 
 NETWORK = "word order"  # in the leaderboard: the chosen meta learner, corrected by the network
 
@@ -46,6 +47,7 @@ class Stack:
     decision: Decision
     shrinkage: Shrinkage | None = None
     combiner: FinalEstimator | None = None  # weighs the word-order network against the meta learner
+    words_estimator: FinalEstimator | None = None  # answers the reviews that are not routed, from words alone
 
     @property
     def outside_columns(self) -> list[str]:
@@ -81,6 +83,28 @@ class Stack:
         """The meta features of a batch. If the stack reads outside scores, add `outside_features`."""
         return meta_features(base_scores(self.pipelines, views), self.learners)
 
+    def features_by_need(self, vectoriser: Vectoriser, reviews: Reviews) -> NamedScores:
+        """Like `features`, but a view that only the routed reviews need is made of those alone."""
+        tokens, scores = vectoriser.tokeniser.tokens(reviews), dict[str, NDArray]()
+        for pipelines in self._early_and_late_pipelines:
+            if scores and pipelines:
+                tokens = tokens.only(scores[WORD_ORDER].any(axis=1))
+            views = vectoriser.only({pipeline.view for pipeline in pipelines}).views_of(tokens)
+            scores |= base_scores(pipelines, views)
+        return meta_features(scores, self.learners)
+
+    @cached_property
+    def _early_and_late_pipelines(self) -> tuple[list[FeaturePipeline], list[FeaturePipeline]]:
+        """Those of the views that every review needs, and the others."""
+        early = self.pipelines
+        if self.words_estimator:
+            early = replace(self, final_estimator=self.words_estimator).trimmed().pipelines
+        views = {pipeline.view for pipeline in early}
+        return (
+            [pipeline for pipeline in self.pipelines if pipeline.view in views],
+            [pipeline for pipeline in self.pipelines if pipeline.view not in views],
+        )
+
     def outside_features(self, scores: Mapping[str, Any] | None, rows: int) -> NamedScores:
         features = {}
         for name in self.outside_columns:
@@ -91,9 +115,11 @@ class Stack:
 
     def opinion(self, features: NamedScores) -> Scores:
         """The log probabilities before shrinkage: the meta learner's, corrected by any word-order network."""
-        scores = self.final_estimator.log_probabilities(features)
+        scores = (self.words_estimator or self.final_estimator).log_probabilities(features)
         if self.combiner and (routed := features[WORD_ORDER].any(axis=1)).any():
-            inputs = combiner_inputs(scores[routed], {WORD_ORDER: features[WORD_ORDER][routed]})
+            own = {name: columns[routed] for name, columns in features.items()}
+            plain = self.final_estimator.log_probabilities(own) if self.words_estimator else scores[routed]
+            inputs = combiner_inputs(plain, {WORD_ORDER: own[WORD_ORDER]})
             scores[routed] = self.combiner.log_probabilities(inputs)
         return scores
 

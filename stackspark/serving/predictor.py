@@ -1,9 +1,9 @@
 """Score reviews in this process. Spark's workers run this same code."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from html import escape
 from typing import Any, NamedTuple
 
@@ -235,11 +235,9 @@ class Predictor:
 
     def features(self, reviews: Sequence[Any], outside: Outside = None) -> Iterator[NamedScores]:
         """Yield the meta features of successive chunks of the reviews."""
-        given = self.stack.outside_features(outside, len(reviews))
-        for chunk in chunks(reviews):
-            from_text = self.stack.features(self.vectoriser.views(reviews[chunk]))
-            outside_scores = {name: scores[chunk] for name, scores in given.items()}
-            yield from_text | outside_scores | self._start_features(reviews[chunk])
+        return self._features(
+            reviews, outside, lambda chunk: self.stack.features(self.vectoriser.views(chunk))
+        )
 
     @cached_property
     def trimmed(self) -> Predictor:
@@ -250,6 +248,14 @@ class Predictor:
         return Predictor(
             replace(self.vectoriser, vocabularies=vocabularies), stack, self.cascade, start=self.start
         )
+
+    def _features(
+        self, reviews: Sequence[Any], outside: Outside, from_text: Callable[[Sequence[Any]], NamedScores]
+    ) -> Iterator[NamedScores]:
+        given = self.stack.outside_features(outside, len(reviews))
+        for chunk in chunks(reviews):
+            outside_scores = {name: scores[chunk] for name, scores in given.items()}
+            yield from_text(reviews[chunk]) | outside_scores | self._start_features(reviews[chunk])
 
     def _start_features(self, reviews: Sequence[Any]) -> NamedScores:
         if self.start:
@@ -263,7 +269,10 @@ class Predictor:
         return join_rows([stack.features(vectoriser.views(reviews[chunk])) for chunk in chunks(reviews)])
 
     def _stack_probabilities(self, reviews: Sequence[Any], outside: Outside) -> Probabilities:
-        batches = self.trimmed.features(reviews, outside)
+        trimmed = self.trimmed
+        batches = trimmed._features(
+            reviews, outside, partial(trimmed.stack.features_by_need, trimmed.vectoriser)
+        )
         probabilities = np.concatenate([self.stack.probabilities(features) for features in batches])
         probabilities[is_blank(reviews)] = np.nan
         return probabilities

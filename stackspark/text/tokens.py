@@ -10,6 +10,7 @@ import regex
 from numpy.typing import NDArray
 
 from stackspark.kernels import kernel
+from stackspark.sparse import offsets_of
 from stackspark.text.cleaning import Cleaner
 
 # The kinds of character. One that is ALONE is a token by itself.
@@ -36,6 +37,20 @@ class Tokens(NamedTuple):
     starts: NDArray[np.int64]
     ends: NDArray[np.int64]
     offsets: NDArray[np.int64]
+
+    def only(self, reviews: NDArray[np.bool_]) -> Tokens:
+        """The same batch, with every review left empty that `reviews` does not mark."""
+        lengths, counts = np.diff(self.text_offsets), np.diff(self.offsets)
+        text_offsets, is_kept = offsets_of(lengths * reviews), reviews.repeat(counts)
+        shifts = (self.text_offsets - text_offsets)[:-1].repeat(counts * reviews)
+        return Tokens(
+            self.text[reviews.repeat(lengths)],
+            text_offsets,
+            self.hashes[is_kept],
+            self.starts[is_kept] - shifts,
+            self.ends[is_kept] - shifts,
+            offsets_of(counts * reviews),
+        )
 
 
 @cache

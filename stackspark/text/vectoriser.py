@@ -1,7 +1,7 @@
 """Turn reviews into named views: counts of n-grams and of pairs of words, and the words in order."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -201,6 +201,10 @@ class Vectoriser:
     def views(self, reviews: Reviews) -> Views:
         """Vectorise one of `chunks`."""
         return self.views_of(self.tokeniser.tokens(reviews))
+
+    def only(self, views: Iterable[str]) -> Vectoriser:
+        """A vectoriser that makes just those views."""
+        return replace(self, vocabularies={view: self.vocabularies[view] for view in views})
 
     def familiarity(self, reviews: Reviews) -> float:
         """The share of these reviews' word n-grams that are known, relative to the training reviews' share.

@@ -4,7 +4,7 @@ A source names the plain columns that Spark must send, and turns a table of them
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -89,8 +89,7 @@ class TextSource:
         return [REVIEW]
 
     def views(self, table: pa.Table, names: Collection[str]) -> Iterator[tuple[slice, Views]]:
-        whole, reviews = self._vectoriser.value, decode_reviews(table[REVIEW])
-        vectoriser = replace(whole, vocabularies={name: whole.vocabularies[name] for name in names})
+        vectoriser, reviews = self._vectoriser.value.only(names), decode_reviews(table[REVIEW])
         return ((chunk, vectoriser.views(reviews[chunk])) for chunk in chunks(reviews))
 
 
