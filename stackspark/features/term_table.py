@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stackspark.features.transforms import LEAST_SQUARED_LENGTH, Weighted
-from stackspark.kernels import kernel
+from stackspark.kernels import kernel, prefetch
 from stackspark.learners.scores import Linear, Scores, per_class
 from stackspark.sparse import SparseRows, row_of
 
@@ -63,10 +63,12 @@ class TermTable:
 
 @kernel
 def _sum_terms(counts: SparseRows, table: NDArray[np.float32]) -> tuple[NDArray, NDArray]:
-    rows = len(counts.offsets) - 1
+    rows, cells = len(counts.offsets) - 1, table.ravel()
     sums, known = np.empty((rows, table.shape[1])), np.empty((2, rows))
     for row in range(rows):
         columns, values = row_of(counts, row)
+        for column in columns:  # the table is larger than the cache
+            prefetch(cells, column * np.uint64(table.shape[1]))
         for start in range(0, table.shape[1], _BLOCK):
             a = b = c = d = squares = count = 0.0  # These stay in registers, unlike the cells of an array.
             for at in range(len(columns)):

@@ -142,25 +142,29 @@ def train(
             _adamw(array.ravel(), slopes.ravel(), own[0], own[1], rate * factor, step)
 
 
-@kernel
 def _windows(states: Floats, offsets: NDArray, dilation: int) -> Floats:
     """Each token's state between those that far before and after it, which are zero outside its review."""
-    windows = np.empty((len(states), 3 * CHANNELS), states.dtype)
-    source, target = states.ravel(), windows.ravel()
+    neighbours, outside = _neighbours(offsets, dilation)
+    windows = states.take(neighbours, axis=0)
+    windows[outside] = 0
+    return windows.reshape(-1, 3 * CHANNELS)
+
+
+@kernel
+def _neighbours(offsets: NDArray, dilation: int) -> tuple[NDArray, NDArray]:
+    """The three tokens of each window, end to end, and the places among them that lie outside the review."""
+    neighbours = np.empty(3 * offsets[-1], np.int64)
+    outside, count = np.empty(2 * abs(dilation) * len(offsets), np.int64), 0
     for review in range(len(offsets) - 1):
         first, last = offsets[review], offsets[review + 1]
         for token in range(first, last):
             for tap in range(3):
                 neighbour = token + (tap - 1) * dilation
-                to = np.uint64((3 * token + tap) * CHANNELS)
-                if first <= neighbour < last:
-                    start = np.uint64(neighbour * CHANNELS)
-                    for channel in range(CHANNELS):
-                        target[to + np.uint64(channel)] = source[start + np.uint64(channel)]
-                else:
-                    for channel in range(CHANNELS):
-                        target[to + np.uint64(channel)] = 0
-    return windows
+                if not first <= neighbour < last:
+                    neighbour, outside[count] = token, 3 * token + tap
+                    count += 1
+                neighbours[3 * token + tap] = neighbour
+    return neighbours, outside[:count]
 
 
 @kernel

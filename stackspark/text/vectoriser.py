@@ -21,8 +21,8 @@ from stackspark.text.words import reduce_words
 
 type Reviews = Sequence[str] | Sequence[Sequence[str]]  # texts, or each review's tokens
 
-# Small enough for a chunk's arrays to stay in the processor's cache.
-_CHUNK_CHARACTERS = 200_000
+# Each chunk pulls the model's tables into the processor's cache anew, so smaller ones are slower.
+_CHUNK_CHARACTERS = 800_000
 _CHUNK_REVIEWS = 2_000
 
 # glibc hands each chunk's arrays back to the system, and getting fresh pages costs more than the work on
