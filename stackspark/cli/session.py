@@ -239,9 +239,9 @@ def _jvm_tuning(java_version: str, heap_gigabytes: int, needs: Needs) -> dict[st
     size = _input_bytes(needs)
     if size < (_SMALL_BYTES if needs.fits_in_java else _BRIEF_BYTES[needs.workers]):
         options += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
+        settings["spark.buffer.pageSize"] = "1m"
         if size < _SMALL_BYTES or needs.workers != "training":
             options.append("-Xmn192m")  # large fresh pages would cost more than they save
-            settings["spark.buffer.pageSize"] = "1m"
         else:  # what survives a collection is cached rows, so it should be copied only once
             young, initial = (heap_gigabytes * 1024 // parts for parts in (8, 2))
             options += [f"-Xmn{young}m", f"-Xms{initial}m", "-XX:+AlwaysTenure"]

@@ -54,21 +54,17 @@ def meta_inputs(
 
 
 def inputs_by_views(features: NamedScores, inputs: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
-    """For each choice among the views that learners read besides words, the inputs that need no other.
-
-    The last choice has all the views, and its inputs are the given ones.
-    """
+    """For each choice among the views that learners read besides words, the inputs that need no other."""
     on_words = [name for name in inputs if name + WORDS_SUFFIX in features]
     optional = {f"{name}_{view}": view for name in on_words for view in EXTRA_VIEWS}
     views = tuple(dict.fromkeys(optional[name] for name in inputs if name in optional))
     # A learner's average needs all its views, so its score on words stands in for that.
     apart = [name + WORDS_SUFFIX if name in on_words else name for name in inputs]
-    fewer = {
+    return {
         kept: [name for name in apart if name not in optional or optional[name] in kept]
-        for count in range(len(views))
+        for count in range(len(views) + 1)
         for kept in combinations(views, count)
     }
-    return fewer | {views: list(inputs)}
 
 
 def source_of(column: str) -> str:

@@ -91,10 +91,19 @@ class CrossValidation:
         """The scores of the rows in `folds`, in their order. Each fold's come from a fit on the others."""
         scores = np.empty((len(self._x), self._rows.classes))
         for fold in folds:
-            fitted, blend = self._fit(tuple(other for other in folds if other != fold))
-            inside = self._rows.folds == fold
-            scores[inside] = fitted.scores(blend.scores(self._x[inside]) if blend else self._x[inside])
+            scores[self._rows.folds == fold] = self.fold_scores(fold, folds)
         return scores[np.isin(self._rows.folds, folds)]
+
+    def fold_scores(self, fold: int, folds: tuple[int, ...] = ALL_FOLDS) -> Scores:
+        """The scores of one fold's rows, from a fit on the rest of `folds`."""
+        fitted, blend = self._fit(tuple(other for other in folds if other != fold))
+        x = self._x[self._rows.folds == fold]
+        return fitted.scores(blend.scores(x) if blend else x)
+
+    def without(self, fold: int) -> Performance:
+        """The result of a cross-validation between the other two folds."""
+        others = tuple(other for other in ALL_FOLDS if other != fold)
+        return Performance.of(self.scores(others), self._rows.y[self._rows.folds != fold])
 
     def final_estimator(self, sharpness: float) -> FinalEstimator:
         fitted, blend = self._fit(ALL_FOLDS)
@@ -193,38 +202,33 @@ def cross_validate_candidates(
         candidate = settings.meta.learners[name]
         inputs = meta_inputs(rows.features, learners, settings.meta.features, candidate.skips)
         choices = inputs_by_views(rows.features, inputs) if candidate.skips else {(): inputs}
-        tried = [cross_validate_candidate(rows, own, candidate, settings.seed) for own in choices.values()]
-        results[name] = _best_for_its_cost(tried, list(map(len, choices)), rows) if tried[1:] else tried[0]
+        options = [CrossValidation(rows, own, candidate, settings.seed) for own in choices.values()]
+        results[name] = _cross_validate_best(options, list(map(len, choices)), rows)
     return results
-
-
-def _best_for_its_cost(
-    tried: Sequence[CandidateResult], views: Sequence[int], rows: MetaRows
-) -> CandidateResult:
-    """Choose by log loss and number of views. Each fold is scored by the choice made on the other two."""
-
-    def choose(performances: Iterable[Performance]) -> CandidateResult:
-        losses = np.array([each.log_loss for each in performances])
-        return tried[int(np.argmin(losses * (1 + NEGLIGIBLE_LOSS) ** np.array(views)))]
-
-    by_fold = [choose(result.inner[fold] for result in tried) for fold in ALL_FOLDS]
-    held_out = np.array([choice.held_out for choice in by_fold])[rows.folds, np.arange(len(rows.y))]
-    winner = choose(Performance.of(result.held_out, rows.y) for result in tried)
-    inner = [choice.inner[fold] for fold, choice in enumerate(by_fold)]
-    return CandidateResult(winner.final_estimator, held_out, inner)
 
 
 def cross_validate_candidate(
     rows: MetaRows, inputs: Sequence[str], settings: LearnerSettings, seed: int, by_class: bool = True
 ) -> CandidateResult:
-    validation = CrossValidation(rows, inputs, settings, seed, by_class)
-    inner = []
-    for fold in ALL_FOLDS:
-        others = tuple(other for other in ALL_FOLDS if other != fold)
-        inner.append(Performance.of(validation.scores(others), rows.y[rows.folds != fold]))
-    held_out = validation.scores()
+    return _cross_validate_best([CrossValidation(rows, inputs, settings, seed, by_class)], [0], rows)
+
+
+def _cross_validate_best(
+    options: Sequence[CrossValidation], views: Sequence[int], rows: MetaRows
+) -> CandidateResult:
+    """Choose by log loss and number of views. Each fold is scored by the choice made on the other two."""
+    inner = [[option.without(fold) for option in options] for fold in ALL_FOLDS]
+    costs = np.array([[each.log_loss for each in of_fold] for of_fold in inner])
+    costs *= (1 + NEGLIGIBLE_LOSS) ** np.array(views)
+    choices, held_out = costs.argmin(axis=1), np.empty((len(rows.y), rows.classes))
+    for fold, choice in enumerate(choices):
+        held_out[rows.folds == fold] = options[choice].fold_scores(fold)
     sharpness = fit_calibration(held_out, rows.y)
-    return CandidateResult(validation.final_estimator(sharpness), log_softmax(sharpness * held_out), inner)
+    return CandidateResult(
+        options[int(costs.sum(axis=0).argmin())].final_estimator(sharpness),
+        log_softmax(sharpness * held_out),
+        [inner[fold][choice] for fold, choice in enumerate(choices)],
+    )
 
 
 def select_meta_learner(

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 
 from stackspark.reviews.expressions import FILE, HAS_TEXT, LABEL, LENGTH, MALFORMED, UNDECODABLE, rating_in
 from stackspark.spark.dataset.copies import FINGERPRINT, fingerprint_column
-from stackspark.spark.runtime.columns import text_bytes
+from stackspark.spark.runtime.columns import text_bytes, trimmed_length
 
 MOST_VALUES = 20_000
 _EXAMPLE = rf"struct(regexp_count({MALFORMED}, r'\n'), {FILE}, left({MALFORMED}, 80))"
@@ -77,4 +77,4 @@ def with_fingerprints(records: DataFrame, text: str) -> DataFrame:
     if FINGERPRINT in records.columns:
         return records
     fingerprint = fingerprint_column(text_bytes(F.col(text)))
-    return records.withColumns({FINGERPRINT: fingerprint, LENGTH: F.length(F.trim(text))})
+    return records.withColumns({FINGERPRINT: fingerprint, LENGTH: trimmed_length(F.col(text))})

@@ -106,7 +106,7 @@ class SvmSettings(LearnerSettings):
 
     def cost_for(self, rows: int) -> float:
         """The cost to use on that many rows. Large data does better with a lower one."""
-        return 0.7 * min(1, 100_000 / rows) ** 0.25 if self.cost == "auto" else self.cost
+        return 0.7 * min(1, 100_000 / rows) ** 0.5 if self.cost == "auto" else self.cost
 
     @property
     def is_linear(self) -> bool:

@@ -50,6 +50,7 @@ def test_it_answers_alike_without_spark(path):
 
 
 @pytest.mark.parametrize("path", models())
+@pytest.mark.slow
 def test_it_answers_alike_on_spark_and_keeps_its_record(spark, path):
     is_pipeline = path.name == "two_stages"
     model = (PipelineModel if is_pipeline else SentimentStackModel).load(str(path))

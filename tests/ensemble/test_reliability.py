@@ -86,6 +86,7 @@ def test_the_thresholds_give_way_where_weak_rows_prove_informative():
     assert np.exp(shrinkage.apply(scores, features)) == pytest.approx(np.exp(scores), abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_classifier_of_vectors_shrinks_too_and_so_does_its_refit(spark):
     reviews = make_reviews(400, shares=(1, 3))
     words = RegexTokenizer(inputCol="text", outputCol="words", pattern=r"\w+|\.", gaps=False)

@@ -12,6 +12,14 @@ from stackspark.reviews.options import ReadOptions
 GOOD_LINE = '{"text": "Good", "stars": 5}\n'
 
 
+def test_lengths_are_in_characters_also_past_what_the_tokeniser_reads(dump_of, save):
+    path = save(
+        "a.jsonl", "".join(f'{{"text": " {"好" * n} ", "stars": {s}}}\n' for n, s in [(3, 5), (1_400_000, 1)])
+    )
+    lengths = dump_of(path).accounting(detailed=True).text_lengths
+    assert (lengths["min"], lengths["max"]) == (3, 1_400_000)
+
+
 def test_the_detailed_account_is_counted_and_printed(dump_of, save):
     path = save("a.csv", "[b]id,text,stars\n1,Good,5\n2,Good ,1\n3,Good,4\n4,Not so good,2\n5,Hm,3\n")
     accounting = dump_of(path).accounting(detailed=True)

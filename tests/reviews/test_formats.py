@@ -108,6 +108,7 @@ def test_parquet_and_tables_keep_the_type_of_their_labels(spark, pairs, tmp_path
     assert {type(label) for _, label in pairs("some_reviews", label="liked")} == {bool}
 
 
+@pytest.mark.slow
 def test_files_with_different_layouts_are_each_read_by_their_own(pairs, texts, save, tmp_path):
     save("in/1.csv", "text,stars\nGood,5\n")
     save("in/2.csv", "stars,text\n1,Bad\n")

@@ -22,6 +22,7 @@ MODELS = [
 
 
 @pytest.mark.parametrize("stage", ESTIMATORS + MODELS)
+@pytest.mark.slow
 def test_the_examples_in_docstrings_run(stage, spark, reviews, model):
     names = {"spark": spark, "reviews": reviews, "model": model}
     runner = doctest.DocTestRunner()

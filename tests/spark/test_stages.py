@@ -33,6 +33,7 @@ def test_an_existing_column_is_never_overwritten(model, reviews):
         model.transform(reviews.withColumn("Prediction", F.lit(1)))
 
 
+@pytest.mark.slow
 def test_the_vectoriser_feeds_mllib_and_keeps_other_columns(reviews):
     vectoriser = ReviewVectoriser(views=["words"], preset="classic")
     stages = [StringIndexer(inputCol="label", outputCol="y"), vectoriser, NaiveBayes(labelCol="y")]
@@ -86,6 +87,7 @@ def test_cross_validator_tunes_the_stack_on_mllibs_own_features(reviews):
     assert tuned.bestModel.stages[-1].stack.learners == ["nb", "lda", "svm"]
 
 
+@pytest.mark.slow
 def test_dense_features_are_learnt_by_value(spark):
     random = np.random.default_rng(0)
     rows = [(Vectors.dense(random.normal(100 + 3 * (row % 2), size=4)), bool(row % 2)) for row in range(200)]

@@ -113,9 +113,25 @@ def test_three_classes_in_chinese_on_the_cluster(spark):
     assert accuracy(model.fitted, hearsay(500, labels, CHINESE, seed=1)) > 0.75
 
 
+@pytest.mark.slow
 def test_it_is_left_out_where_it_adds_nothing(spark):
     reviews = make_reviews(1_500)
     reviews["label"] = np.random.default_rng(0).permutation(reviews.label)
     model = fit(reviews, **{"network.epochs": 3})
     assert not model.summary["network"]["kept"]
     assert not any(pipeline.word_order for pipeline in model.stack.pipelines)
+
+
+@pytest.mark.slow
+def test_only_the_routed_reviews_need_the_other_views(spark, shared_data):
+    reviews = pd.read_parquet(shared_data / "imdb" / "train.parquet")
+    settings = {"learners.svm.views": ["words", "pairs"], "network.learners": ["svm", "nb"]}
+    model = SentimentStack(preset="fast", settings=settings).fit(reviews).fitted
+    texts = pd.read_parquet(shared_data / "imdb" / "test.parquet").text[:200].tolist()
+    [whole], trimmed = model.features(texts), model.trimmed
+    by_need = trimmed.stack.features_by_need(trimmed.vectoriser, texts)
+    routed = whole["row_word_order"].any(axis=1)
+    assert model.stack.words_estimator and 0 < routed.mean() < 1
+    assert by_need["svm_pairs"][routed] == pytest.approx(whole["svm_pairs"][routed], abs=1e-5)
+    assert np.ptp(by_need["svm_pairs"][~routed]) == 0 < np.ptp(whole["svm_pairs"][~routed])
+    assert model.predict_proba(texts) == pytest.approx(model.stack.probabilities(whole), abs=1e-5)

@@ -1,6 +1,7 @@
 import itertools
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import regex
@@ -153,3 +154,11 @@ def test_a_review_is_tokenised_alike_in_any_batch(texts):
 @given(st.text("e好ｶﾞ\u0301\u0338\u00a0\u3000…！（），：；？～"))
 def test_common_variants_are_respelt_as_nfkc_does(text):
     assert clean(text, lowercase=False) == unicodedata.normalize("NFKC", text)
+
+
+@given(st.lists(st.tuples(st.text("ab é.好", max_size=12), st.booleans()), min_size=1, max_size=6))
+def test_leaving_reviews_empty_is_the_same_before_and_after_tokenising(reviews):
+    texts, kept = zip(*reviews, strict=True)
+    after = tokeniser().tokens(texts).only(np.array(kept))
+    before = tokeniser().tokens([text * is_kept for text, is_kept in reviews])
+    assert [array.tolist() for array in after] == [array.tolist() for array in before]

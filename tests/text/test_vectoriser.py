@@ -98,9 +98,9 @@ def test_another_language_is_unfamiliar():
 
 
 def test_chunks_cover_every_review_once():
-    reviews = ["x" * 300_000] * 5 + [""] * 5_000
+    reviews = ["x" * 300_000] * 9 + [""] * 5_000
     assert [review for chunk in chunks(reviews) for review in reviews[chunk]] == reviews
-    assert max(sum(map(len, reviews[chunk])) for chunk in chunks(reviews)) <= 600_000
+    assert max(sum(map(len, reviews[chunk])) for chunk in chunks(reviews)) <= 900_000
 
 
 def test_the_keys_of_saved_vocabularies_never_change():

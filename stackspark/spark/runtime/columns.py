@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BooleanType, FractionalType, IntegralType, StringType, StructField
@@ -21,6 +22,7 @@ SHORT_FORMS = {"pos": "positive", "neg": "negative", "neu": "neutral"}
 # These pairs name the same two classes. -1/1 is not among them, because -1 often means "unlabelled".
 _POLAR_PAIRS = [("negative", "positive"), ("0", "1"), ("false", "true")]
 _UNKNOWN = -1
+_MOST_TEXT_BYTES = 4 * MAX_REVIEW_CHARACTERS
 _GLOB_CHARACTERS = re.compile(r"[*?\[\]{}\\]")
 
 
@@ -177,4 +179,16 @@ def review_column(frame: DataFrame, name: str, param: str) -> Column:
 
 def text_bytes(text: Column) -> Column:
     """Return as much of the text's UTF-8 as the tokeniser could read."""
-    return F.substring(text.cast("binary"), 1, 4 * MAX_REVIEW_CHARACTERS)
+    return F.substring(text.cast("binary"), 1, _MOST_TEXT_BYTES)
+
+
+def trimmed_length(text: Column) -> Column:
+    """As `length(trim(text))`, for a query that sends `text_bytes` to Python anyway: Arrow counts faster."""
+
+    @arrow_udf("int")
+    def length(values: pa.Array) -> pa.Array:
+        texts = values.cast(pa.large_binary()).view(pa.large_string())
+        return pc.utf8_length(pc.ascii_trim(texts, " ")).cast(pa.int32())
+
+    is_cut = F.octet_length(text) > _MOST_TEXT_BYTES
+    return F.when(is_cut, F.length(F.trim(text))).otherwise(length(text_bytes(text)))
