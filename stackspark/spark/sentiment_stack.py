@@ -23,6 +23,7 @@ from stackspark.spark.placements.base import choose_placement
 from stackspark.spark.runtime.columns import column, find_field, review_column, text_bytes
 from stackspark.spark.runtime.shipping import for_tasks
 from stackspark.spark.runtime.stopwatch import Stopwatch
+from stackspark.spark.runtime.tasks import Shared
 from stackspark.spark.stages.params import AnyFrame, StackParams, text_param
 from stackspark.spark.stages.stack_model import Scored, Scorer, StackModel
 from stackspark.spark.stages.token_stages import TOKENS, fit_token_stages, remaining_steps, with_tokens
@@ -354,12 +355,12 @@ class SentimentStackModel(StackModel, _SentimentParams):
         return self._scorer(frame.sparkSession).score(frame, [review])
 
     def _scorer(self, spark: SparkSession) -> Scorer:
-        predictor = for_tasks(spark, self.fitted.trimmed)
+        predictor = Shared(for_tasks(spark, self.fitted.trimmed))
 
         def predict(columns: Sequence[pa.Array], outside: dict[str, pa.Array]) -> Prediction:
-            return predictor.outcome(decode_reviews(columns[0]), outside)
+            return predictor.value.outcome(decode_reviews(columns[0]), outside)
 
-        return Scorer(predictor.stack, self.has_cascade, predict)
+        return Scorer(self.stack, self.has_cascade, predict)
 
     def _score(self, frame: DataFrame) -> Scored:
         review = review_column(frame, self.getTextCol(), "textCol")

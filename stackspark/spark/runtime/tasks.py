@@ -7,7 +7,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, ClassVar
 from uuid import UUID, uuid4
 
@@ -56,7 +56,10 @@ class Shared[Result]:
     def __init__(self, value: Result) -> None:
         self._id, self._pickle = uuid4(), pickle.dumps(value)
 
-    @property
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_id": self._id, "_pickle": self._pickle}
+
+    @cached_property  # one query may use several, which would otherwise evict each other
     def value(self) -> Result:
         if (found := self._latest.get(self._id)) is None:
             self._latest.clear()

@@ -72,7 +72,8 @@ class Scorer:
         Spark cannot tell apart fields whose names differ only in case, as labels may. So outside SQL the
         fields are numbered, and a last one holds the index of the best class.
         """
-        stack, has_cascade, predict, inputs = self.stack, self.has_cascade, self.predict, self.inputs
+        stack = replace(self.stack, pipelines=[])  # every task unpickles this, and the weights are not needed
+        has_cascade, predict, inputs = self.has_cascade, self.predict, self.inputs
         types = output_types(stack, has_cascade)
         if not for_sql:
             types = {f"c{at}": kind for at, kind in enumerate(types.values())} | {"best": int}
