@@ -16,6 +16,8 @@ from stackspark.ratings import class_distances, star_values
 from tests.corpus import make_reviews
 from tests.report.test_report import words_of
 
+pytestmark = pytest.mark.slow
+
 WRONG = ["=superb. Well worth it. I love it. Very sturdy.", "Awful. A waste of money. Broke at once. Poor."]
 
 

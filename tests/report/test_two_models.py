@@ -16,6 +16,8 @@ from stackspark.errors import InputError, SettingsError
 from stackspark.evaluation.comparison import Difference, compare_models
 from tests.report.test_report import words_of
 
+pytestmark = pytest.mark.slow
+
 
 def with_stack(model, **changes):
     changed = model.copy()
@@ -74,7 +76,6 @@ def test_classes_are_matched_by_meaning_and_training_rows_are_named(run, model):
         compare_models(model, with_stack(model, labels=["spam", "ham"]), run.reviews["test"].head(5))
 
 
-@pytest.mark.slow
 def test_the_example_runs(run, model):
     names = {"model": model, "reviews": run.reviews["test"], "compare_models": compare_models}
     (example,) = doctest.DocTestFinder().find(compare_models, globs=names)

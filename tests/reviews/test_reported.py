@@ -24,15 +24,13 @@ from stackspark.reviews.options import ReadOptions
 from stackspark.reviews.stream import open_stream
 from stackspark.spark.runtime.dates import seconds_column
 
+pytestmark = pytest.mark.slow
+
 REPORTED = Path(__file__).parent / "reported"
 EXPECTED = json.loads((REPORTED / "expected.json").read_text(encoding="utf-8"))
-PLAIN_CSV = ("emoticons", "overlap", "positive_sorts", "turkish_capitals", "zero_one")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=pytest.mark.slow) if name.startswith(PLAIN_CSV) else name for name in EXPECTED],
-)
+@pytest.mark.parametrize("name", EXPECTED)
 def test_each_file_is_counted_rightly(dump_of, name):
     expected = dict(EXPECTED[name])
     dump = dump_of(REPORTED / name, **expected.pop("options", {}))
@@ -119,7 +117,7 @@ def test_a_cut_off_table_is_counted_inside_a_compressed_file(dump_of, save):
     assert dump_of(path).accounting().left_out["malformed"] == 1
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", pytest.param("utf-16", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_the_end_of_a_remote_table_is_found_in_its_last_block(spark, save, encoding):
     path = save("a.csv", CUT_OFF.encode(encoding))
     spark.conf.set("spark.sql.files.maxPartitionBytes", 100_000)

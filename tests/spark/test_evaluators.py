@@ -12,6 +12,8 @@ from stackspark.errors import InputError
 from stackspark.spark.runtime.columns import match_labels
 from tests.corpus import make_reviews
 
+pytestmark = pytest.mark.slow
+
 NOISY = make_reviews(120, seed=2, noise=0.7)
 WORDS = ["negative", "positive"]
 
@@ -62,7 +64,6 @@ def test_two_classes(spark, model, labels, spellings, numbers):
     check_figures(spark, relabelled(model, labels), NOISY.text, classes, spellings, numbers)
 
 
-@pytest.mark.slow
 def test_stars_as_text_or_as_numbers(spark):
     table = make_reviews(300, labels=("negative", "neutral", "positive"))
     is_odd = np.arange(len(table)) % 2

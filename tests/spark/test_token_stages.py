@@ -11,6 +11,8 @@ from stackspark.spark.stages.token_stages import spark_nlp_coordinate
 from tests.cli.test_commands import command
 from tests.corpus import make_reviews
 
+pytestmark = pytest.mark.slow
+
 
 def own_stages():
     return [
@@ -23,7 +25,6 @@ def stages_without_tokens():
     return own_stages()[:1]
 
 
-@pytest.mark.slow
 def test_a_model_with_its_own_stages_goes_through_the_same_commands(spark, tmp_path, capsys):
     make_reviews().to_parquet(tmp_path / "train.parquet")
     texts = ["The tent was superb, great", "The lamp was awful, poor", "the", None]

@@ -16,6 +16,8 @@ from tests.corpus import make_reviews
 from tests.explain.stacks import LEARNERS, only
 from tests.summary.conftest import HOSTILE, PLANTED, START, TOPICS
 
+pytestmark = pytest.mark.slow
+
 
 def without_mentions(model):
     older = model.copy()
@@ -87,7 +89,6 @@ def test_bad_arguments_are_refused_before_any_scoring(model, dump):
         stackspark.summarise(few, model.fitted)
 
 
-@pytest.mark.slow
 def test_the_tables_add_up(summary, model, dump):
     tables, reviews = summary.tables, summary.to_dict()["reviews"]
     assert {
@@ -111,7 +112,6 @@ def test_the_tables_add_up(summary, model, dump):
     assert complaints["<i>lid</i>"] == sum(("negative", True) in opinions for opinions in about_lid)
 
 
-@pytest.mark.slow
 def test_the_command_writes_a_folder_and_replaces_only_its_own(model, dump, tmp_path):
     def command(*options):
         arguments = ["summarise", tmp_path / "dump.csv", "--model", tmp_path / "model", "--output", output]
@@ -140,7 +140,6 @@ def test_the_command_writes_a_folder_and_replaces_only_its_own(model, dump, tmp_
         command("--overwrite")
 
 
-@pytest.mark.slow
 def test_five_classes_and_numbered_groups_on_spark(spark, dump):
     reviews = make_reviews(900, ("negative", "neutral", "positive"))
     stars = reviews.label.map({"negative": 1, "neutral": 3, "positive": 4})
@@ -157,7 +156,6 @@ def test_five_classes_and_numbered_groups_on_spark(spark, dump):
     assert groups.filter(regex="^share_").sum(axis=1).to_numpy() == pytest.approx(1)
 
 
-@pytest.mark.slow
 def test_it_says_what_it_cannot_do(spark):
     foreign = pd.DataFrame(
         {"text": [f"Das Gerät ging nach {days} Tagen kaputt" for days in range(3)], "day": START}
@@ -172,7 +170,6 @@ def test_it_says_what_it_cannot_do(spark):
         stackspark.summarise(pd.DataFrame({"text": ["", " "]}), model)
 
 
-@pytest.mark.slow
 def test_the_example_in_the_docstring_runs(model, dump):
     [example] = doctest.DocTestFinder().find(stackspark.summarise, globs={"model": model, "reviews": dump})
     assert doctest.DocTestRunner().run(example) == (0, 3)
