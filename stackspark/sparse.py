@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from scipy.sparse import csr_matrix
 
-from stackspark.kernels import kernel
+from stackspark.kernels import kernel, prefetch
 
 
 class SparseRows(NamedTuple):
@@ -21,6 +21,13 @@ class SparseRows(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.offsets) - 1, self.width
+
+
+class Scales(NamedTuple):
+    """Stands in for the values of sparse rows, where each is its row's scale times its column's."""
+
+    rows: NDArray[np.float32]
+    columns: NDArray[np.float32]
 
 
 type Matrix = SparseRows | NDArray[np.floating]
@@ -42,6 +49,22 @@ def concatenate(parts: Iterable[SparseRows]) -> SparseRows:
     return SparseRows(
         join_offsets(offsets), np.frombuffer(columns, np.int32), np.frombuffer(values, np.float32), part.width
     )
+
+
+def concatenate_scaled(
+    parts: Iterable[SparseRows], column_scales: NDArray[np.float32]
+) -> tuple[SparseRows, Scales]:
+    """As `concatenate`, in half the memory, for rows whose values follow from `Scales`. They keep none."""
+    row_scales = []
+
+    def without_values(part: SparseRows) -> SparseRows:
+        is_filled = np.diff(part.offsets) > 0
+        firsts, scales = part.offsets[:-1][is_filled], np.zeros(len(is_filled), np.float32)
+        scales[is_filled] = part.values[firsts] / column_scales[part.columns[firsts]]
+        row_scales.append(scales)
+        return part._replace(values=part.values[:0])
+
+    return concatenate(map(without_values, parts)), Scales(np.concatenate(row_scales), column_scales)
 
 
 def join_offsets(parts: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
@@ -101,6 +124,7 @@ def count_columns(columns: NDArray[np.int32], offsets: NDArray[np.int64], width:
         for column in columns[offsets[row] : offsets[row + 1]]:
             distinct[known] = column
             known += np.uint64(column >= 0)
+            prefetch(seen, column)
         for column in distinct[start:known].view(np.uint32):
             distinct[size] = column
             size += np.uint64(seen[column] == 0)

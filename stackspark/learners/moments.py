@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.kernels import kernel
+from stackspark.kernels import kernel, prefetch
 from stackspark.learners.scores import Classes, Examples, dense_input, one_hot
 from stackspark.sparse import SparseRows, row_of, to_sparse
 
@@ -32,9 +32,11 @@ def cross_products(examples: Examples, classes: int) -> dict[str, Any]:
 @kernel
 def _add_term_moments(totals: NDArray[np.float64], x: SparseRows, y: Classes) -> None:
     """A term's sums lie side by side, so that updating them costs one cache miss."""
-    last = np.uint64(totals.shape[1] - 1)
+    last, cells = np.uint64(totals.shape[1] - 1), totals.ravel()
     for row in range(len(y)):
         columns, values = row_of(x, row)
+        for column in columns:
+            prefetch(cells, column * np.uint64(totals.shape[1]))
         for at in range(len(columns)):
             totals[columns[at], np.uint64(y[row])] += values[at]
             totals[columns[at], last] += values[at] ** 2

@@ -19,7 +19,7 @@ lazy from scipy.optimize import minimize
 
 from stackspark.learners import svm
 from stackspark.learners.scores import Classes, Examples, SumOverPartitions, log_softmax, one_hot, per_class
-from stackspark.sparse import SparseRows, add_rows, concatenate, multiply, take, to_sparse
+from stackspark.sparse import SparseRows, add_rows, concatenate, concatenate_scaled, multiply, take, to_sparse
 
 type Weights = NDArray[np.floating]
 # From margins, classes and their number: the loss, and its first and second derivatives by each margin.
@@ -27,7 +27,7 @@ type Loss = Callable[[NDArray, Classes, int], tuple[float, NDArray, NDArray]]
 
 _WARM_SWEEPS = 4
 _NEAR_MARGIN = 1.3  # a row with a wider margin at the start is unlikely to end inside the margin of 1
-_MOST_TASKFULS_TO_SIFT = 3
+_MOST_TASKFULS_TO_SIFT = 2
 _MOST_COST_FACTOR = 4
 _HISTORY = 5  # the steps that L-BFGS remembers; each takes 16 bytes a weight
 _FIRST_STEP = 0.3  # of a Newton step with the diagonal of the Hessian, which tends to overshoot
@@ -62,6 +62,7 @@ class Rows(NamedTuple):
     partitions: int
     in_one_task: SumOverPartitions  # gives every row to one call
     taskfuls: float  # their bytes, as a multiple of what one task may hold
+    column_scales: NDArray[np.float32] | None = None  # as in `Scales`, if the values follow from such
 
 
 def solve(
@@ -69,12 +70,12 @@ def solve(
 ) -> tuple[Weights, bool]:
     """Minimise the objective, from `start` if there is one. Also returns whether that converged."""
     is_svm = objective.loss is squared_hinge
-    fit = partial(_fit_svm, objective, tolerance, iterations, seed)
+    fit = partial(_fit_svm, objective, rows.column_scales, tolerance, iterations, seed)
     if is_svm and rows.taskfuls <= 1:
         found = rows.in_one_task(fit)
         return found["weights"], found["converged"]
     if start is None:
-        start = warm_start(rows.total, rows.partitions, objective, seed)
+        start = warm_start(rows, objective, seed)
     if is_svm and rows.taskfuls <= _MOST_TASKFULS_TO_SIFT:
         earlier, most_rows = np.ascontiguousarray(start, np.float32), rows.size / rows.taskfuls
         found = rows.in_one_task(lambda examples: fit(_near_margin(examples, objective, earlier, most_rows)))
@@ -86,20 +87,26 @@ def solve(
     return minimise(rows.total, objective, start, tolerance, iterations)
 
 
-def warm_start(total: SumOverPartitions, partitions: int, objective: Objective, seed: int) -> Weights:
+def warm_start(rows: Rows, objective: Objective, seed: int) -> Weights:
     """Average the SVMs of the partitions. Each has a higher cost, to make up for the rows that it lacks."""
-    local = objective._replace(cost=objective.cost * min(partitions, _MOST_COST_FACTOR))
+    local = objective._replace(cost=objective.cost * min(rows.partitions, _MOST_COST_FACTOR))
+    fit = partial(_fit_svm, local, rows.column_scales, 0, _WARM_SWEEPS, seed)
 
     def fit_partition(examples: Examples) -> dict[str, Any]:
-        found = _fit_svm(local, 0, _WARM_SWEEPS, seed, examples)
+        found = fit(examples)
         return found and {"weights": found["rows"] * found["weights"], "rows": found["rows"]}
 
-    sums = total(fit_partition)
+    sums = rows.total(fit_partition)
     return sums["weights"] / sums["rows"]
 
 
 def _fit_svm(
-    objective: Objective, tolerance: float, sweeps: int, seed: int, examples: Examples
+    objective: Objective,
+    column_scales: NDArray[np.float32] | None,
+    tolerance: float,
+    sweeps: int,
+    seed: int,
+    examples: Examples,
 ) -> dict[str, Any]:
     """Hold all the examples in memory, and fit them. The result is empty if there are none."""
     chunks, classes = iter(examples), []
@@ -111,8 +118,12 @@ def _fit_svm(
 
     if not (first := next(chunks, None)):
         return {}
-    x = concatenate(matrices(first))
-    found = svm.descend(x, np.hstack(classes), objective.classes, objective.cost, tolerance, sweeps, seed)
+    if column_scales is None:
+        x, scales = concatenate(matrices(first)), None
+    else:
+        x, scales = concatenate_scaled(matrices(first), column_scales)
+    y = np.hstack(classes)
+    found = svm.descend(x, y, objective.classes, objective.cost, tolerance, sweeps, seed, scales)
     return found._asdict() | {"rows": x.shape[0]}
 
 

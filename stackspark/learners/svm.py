@@ -11,7 +11,7 @@ lazy from sklearn.svm import SVC, LinearSVC
 from stackspark.kernels import kernel, prefetch
 from stackspark.learners.scores import Classes, Linear, Scores, dense_input, one_hot, per_class
 from stackspark.settings.learners import SvmSettings
-from stackspark.sparse import Matrix, SparseRows, row_of, to_dense
+from stackspark.sparse import Matrix, Scales, SparseRows, row_of, to_dense
 from stackspark.stored import stored
 
 _MAX_KERNEL_ROWS = 10_000  # their kernel matrix takes 800 MB
@@ -60,28 +60,43 @@ class Descent(NamedTuple):
 
 
 def descend(
-    x: SparseRows, y: Classes, classes: int, cost: float, tolerance: float, sweeps: int, seed: int
+    x: SparseRows,
+    y: Classes,
+    classes: int,
+    cost: float,
+    tolerance: float,
+    sweeps: int,
+    seed: int,
+    scales: Scales | None = None,
 ) -> Descent:
     """Fit one machine for each class against the rest, until each is within `tolerance` of its optimum.
 
     This is LIBLINEAR's method, without the sorted copy of the rows that takes LinearSVC most of its time.
+    Any `scales` stand in for the values of `x`.
     """
     random = np.random.default_rng(seed)
     machines = [
-        _descend_machine(x, signs, cost, tolerance, sweeps, random) for signs in signs_of(y, classes).T.copy()
+        _descend_machine(x, scales, signs, cost, tolerance, sweeps, random)
+        for signs in signs_of(y, classes).T.copy()
     ]
     weights, bounds, converged = zip(*machines, strict=True)
     return Descent(np.array(weights).T, sum(bounds), all(converged))
 
 
 def _descend_machine(
-    x: SparseRows, signs: NDArray, cost: float, tolerance: float, sweeps: int, random: np.random.Generator
+    x: SparseRows,
+    scales: Scales | None,
+    signs: NDArray,
+    cost: float,
+    tolerance: float,
+    sweeps: int,
+    random: np.random.Generator,
 ) -> Descent:
     """Most sweeps skip the rows that lie far beyond the margin, but only a sweep of all rows ends the fit."""
     weights, (duals, shortfalls) = np.zeros(x.width + 1, np.float32), np.zeros((2, len(signs)))
     active = every_row = np.arange(len(signs))
     for sweep in range(1, sweeps + 1):
-        gap = _sweep(x, random.permutation(active), signs, cost, duals, shortfalls, weights)
+        gap = _sweep(x, scales, random.permutation(active), signs, cost, duals, shortfalls, weights)
         bound = float(duals.sum() - duals @ duals / (4 * cost) - weights @ weights / 2)
         if gap <= tolerance * bound:
             if len(active) == len(every_row):
@@ -95,6 +110,7 @@ def _descend_machine(
 @kernel
 def _sweep(
     x: SparseRows,
+    scales: Scales | None,
     rows: NDArray,
     signs: NDArray,
     cost: float,
@@ -106,7 +122,7 @@ def _sweep(
 
     The last weight is the intercept. Returns the duality gap, summed over the rows as each was met.
     """
-    ridge, gap = 0.5 / cost, 0.0
+    ridge, gap, scaled = 0.5 / cost, 0.0, np.empty(x.width, np.float32)
     for turn, row in enumerate(rows):
         # The order is random, so the processor cannot guess which memory comes next.
         soon, later = rows[min(turn + 2, len(rows) - 1)], rows[min(turn + 6, len(rows) - 1)]
@@ -116,9 +132,15 @@ def _sweep(
         start = x.offsets[soon]
         for at in range(start, min(x.offsets[soon + 1], start + _PREFETCHED_ENTRIES), _ENTRIES_A_CACHE_LINE):
             prefetch(x.columns, at)
-            prefetch(x.values, at)
+            if scales is None:
+                prefetch(x.values, at)
 
         columns, values = row_of(x, row)
+        if scales is not None:
+            values, row_scale = scaled, scales.rows[row]
+            for at in range(len(columns)):
+                values[at] = row_scale * scales.columns[columns[at]]
+                prefetch(weights, columns[at])
         margin, squares = weights[-1], np.float32(1)
         for at in range(len(columns)):
             margin += values[at] * weights[columns[at]]

@@ -8,6 +8,7 @@ from stackspark.ensemble.word_order import RoutedRows, TrainingSet, term_evidenc
 from stackspark.learners import solver, svm
 from stackspark.learners.scores import one_hot
 from stackspark.settings import load_settings
+from stackspark.sparse import concatenate_scaled
 from stackspark.text.vectoriser import Tokeniser, Vectoriser, counted_terms, fingerprints
 from stackspark.text.vocabulary import Vocabulary
 
@@ -33,10 +34,11 @@ def warm_up() -> None:
                 evidence = term_evidence(pipeline, settings.network.learners)
                 routed = RoutedRows(one_hot(batch.y, classes), batch.y, 0 * batch.y)
                 TrainingSet(routed, views.order, {0: evidence}, settings.network).fit(batch.y > 0, 0)
-        examples = [(views.counts["words"], batch.y)]
+        counts = views.counts["words"]
         objective = solver.Objective(solver.squared_hinge, 1, classes, True)
-        start = svm.descend(*examples[0], classes, 1.0, 0.0, 1, settings.seed).weights
-        solver.sum_derivatives(objective, np.ascontiguousarray(start), True, examples)
+        x, scales = concatenate_scaled([counts], np.ones(counts.width, np.float32))
+        start = svm.descend(x, batch.y, classes, 1.0, 0.0, 1, settings.seed, scales).weights
+        solver.sum_derivatives(objective, np.ascontiguousarray(start), True, [(counts, batch.y)])
     mention_model = fit_mention_model(texts, np.arange(len(texts)) % 2, 2)
     assert mention_model is not None
     mention_model.mentions(texts, {"review": ["review"]}, [0, 1])

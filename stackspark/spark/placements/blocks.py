@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, StructField, StructType
 
-from stackspark.features.transforms import FeatureTransform, Unchanged
+from stackspark.features.transforms import FeatureTransform, Unchanged, Weighted
 from stackspark.learners.scores import Examples
 from stackspark.spark.dataset.sources import Source
 from stackspark.spark.placements.base import labelled_batches
@@ -59,7 +60,7 @@ class BlockMatrix:
 
     blocks: DataFrame
     partitions: int  # the tasks of one pass; they are few, since each sends back a whole gradient
-    taskfuls: float  # its size, as a multiple of what one task may hold
+    taskfuls: float  # its size, as a multiple of what one task may hold with the values
     view: str
     terms: int
     transform: FeatureTransform = Unchanged()  # noqa: RUF009 - it is immutable
@@ -71,6 +72,11 @@ class BlockMatrix:
     @property
     def is_sparse(self) -> bool:
         return isinstance(self._no_rows, SparseRows)
+
+    @property
+    def column_scales(self) -> NDArray[np.float32] | None:
+        """The term weights, if each value is its term's weight times a scale of its row."""
+        return self.transform.weights if isinstance(self.transform, Weighted) else None
 
     def transformed(self, transform: FeatureTransform) -> BlockMatrix:
         return replace(self, transform=transform)

@@ -9,10 +9,11 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -57,7 +58,8 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
     budget = run.settings.task_budget_mb * MEGABYTE
     most_partitions = math.ceil(task_load(run.rows) / (_SMALLEST_PARTITION * budget))
     partitions = min(run.rows.full_waves(_LARGEST_PARTITION * budget), most_partitions)
-    with ExitStack() as caches, driver_threads(run.rows.frame.sparkSession, 1) as thread:
+    most_threads = 1 + 2 * (1 + len(run.plans))  # each round has one for its sample and for each pipeline
+    with ExitStack() as caches, driver_threads(run.rows.frame.sparkSession, most_threads) as threads:
         run = replace(run, rows=caches.enter_context(run.rows.spread(partitions)))
         rows, with_values = run.rows.frame, any(_needs_values(run, plan) for plan in run.plans)
         blocks = caches.enter_context(
@@ -65,8 +67,6 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
         )
         blocks.count()  # fills the cache in many small tasks, whose progress can be shown
         held_out = caches.enter_context(cached(_held_out_rows(run)))
-        thread.submit(held_out.count)  # this runs whenever the fits leave a core idle
-
         first = _Round(
             replace(run, checkpoints=run.checkpoints.given("held out")),
             placement,
@@ -75,20 +75,18 @@ def fit_on_cluster(run: BaseLevelRun, placement: str) -> BaseLevelResult:
             partitions,
             caches,
         )
-        pipelines = first.fit()
-        out_of_fold = thread.submit(collect_results, held_out, partial(_score, run.source, pipelines))
-        names = run.settings.network.learners
+        fits = final_fits = first.start(threads)
+        threads.submit(held_out.count)  # this runs whenever the fits leave a core idle
+        # Groups, copies and ties in time can make the held-out share larger than was planned.
+        if should_refit(run.settings, 1 - first.class_counts.sum() / run.rows.total):
+            refit = replace(first, run=run, rows=rows, blocks=blocks, earlier=first)
+            final_fits = refit.start(threads, fits)
+        pipelines, names = [fit.result() for fit in fits], run.settings.network.learners
+        out_of_fold = collect_results(held_out, partial(_score, run.source, pipelines))
         evidence = dict(
             enumerate(term_evidence(each, names) for each in pipelines if each.is_linear_in_words(names))
         )
-        # Groups, copies and ties in time can make the held-out share larger than was planned.
-        if should_refit(run.settings, 1 - first.class_counts.sum() / run.rows.total):
-            log.info("  learning from the held-out rows too")
-            refit = replace(first, run=run, rows=rows, blocks=blocks)
-            # A sample that already left rows out would be no better for having a few more to choose from.
-            keeps_sample = first.sample_quotas.sum() < first.class_counts.sum()
-            pipelines = refit.fit(pipelines if keeps_sample else ())
-        return BaseLevelResult(pipelines, [out_of_fold.result()], evidence)
+        return BaseLevelResult([fit.result() for fit in final_fits], [out_of_fold], evidence)
 
 
 def _reads_every_row(learner: LearnerSettings) -> bool:
@@ -126,20 +124,25 @@ class _Round:
     caches: ExitStack
     # What the linear solver found, by pipeline. A later round shares this, and so goes on from there.
     solutions: dict[FeatureSpec, dict[str, Any]] = field(default_factory=dict)
+    earlier: _Round | None = None  # the round that had all these rows but the withheld ones
 
-    def fit(self, earlier: Sequence[FeaturePipeline] = ()) -> list[FeaturePipeline]:
-        """Fit the pipelines side by side. Whatever `earlier` ones learnt from a sample is kept."""
+    def start(
+        self, threads: ThreadPoolExecutor, earlier_fits: Sequence[Future[FeaturePipeline]] = ()
+    ) -> list[Future[FeaturePipeline]]:
+        """Fit the pipelines side by side. Each waits only for its own fit of the earlier round."""
         if not self.class_counts.all():
             label = list(self.run.rows.counts)[self.class_counts.argmin()]
             raise InputError(
                 f"every review of the class {label!r} was held out; add some, or use placement=tasks"
             )
-        plans = self.run.plans
-        sampled = [plan for plan in plans if _needs_sample(self.run, plan)]
-        with driver_threads(self.rows.sparkSession, 1 + len(plans)) as threads:
-            sample = threads.submit(self._fit_on_sample, sampled) if sampled and not earlier else None
-            fit_pipeline = partial(self._fit_pipeline, sample)
-            return list(threads.map(fit_pipeline, plans, earlier or [None] * len(plans)))
+        sampled = [plan for plan in self.run.plans if _needs_sample(self.run, plan)]
+        # A sample that already left rows out would be no better for having a few more to choose from.
+        keeps_sample = self.earlier and self.earlier.sample_quotas.sum() < self.earlier.class_counts.sum()
+        sample = threads.submit(self._fit_on_sample, sampled) if sampled and not keeps_sample else None
+        return [
+            threads.submit(self._fit_pipeline, sample, plan, earlier)
+            for plan, earlier in zip_longest(self.run.plans, earlier_fits)
+        ]
 
     @cached_property
     def frequencies(self) -> FrequenciesByView:
@@ -150,10 +153,13 @@ class _Round:
             return {} if found is None else {"frequencies": found}
 
         def count_views() -> FrequenciesByView:
-            totals = {view: self._matrix(view).total(count) for view in self.run.source.view_names}
+            blocks = self.blocks.where("withheld") if self.earlier else self.blocks
+            views = self.run.source.view_names
+            totals = {view: replace(self._matrix(view), blocks=blocks).total(count) for view in views}
             if not all(totals.values()):
                 raise too_few_rows()
-            return {view: total["frequencies"] for view, total in totals.items()}
+            known = self.earlier.frequencies if self.earlier else {}
+            return {view: total["frequencies"] + known.get(view, 0) for view, total in totals.items()}
 
         return self.run.checkpoints.stage("statistics", count_views)
 
@@ -201,13 +207,13 @@ class _Round:
         )
 
     def _fit_pipeline(
-        self, sample: Future[_Sample] | None, plan: PipelinePlan, earlier: FeaturePipeline | None
+        self, sample: Future[_Sample] | None, plan: PipelinePlan, earlier: Future[FeaturePipeline] | None
     ) -> FeaturePipeline:
-        spec, learners = plan.spec, plan.learners
+        spec, learners, fitted_before = plan.spec, plan.learners, earlier and earlier.result()
         if not _needs_sample(self.run, plan):
             start = FeaturePipeline(spec.view, learn_weights(spec, self.frequencies[spec.view]), [])
         else:
-            start = sample.result().pipelines[spec] if sample else cast(FeaturePipeline, earlier)
+            start = sample.result().pipelines[spec] if sample else cast(FeaturePipeline, fitted_before)
         done = {
             fitted.name: fitted for fitted in start.learners if not _reads_every_row(learners[fitted.name])
         }

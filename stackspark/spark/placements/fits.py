@@ -94,9 +94,9 @@ def _solve(data: TrainingMatrix, settings: kinds.SvmSettings | kinds.LogisticSet
     else:
         objective = solver.Objective(solver.log_loss, settings.cost, data.classes, False)
     matrix, name = data.matrix, settings.model_dump_json()
-    rows = solver.Rows(
-        matrix.total, data.rows, matrix.partitions, replace(matrix, partitions=1).total, matrix.taskfuls
-    )
+    in_one_task, column_scales = replace(matrix, partitions=1).total, matrix.column_scales
+    taskfuls = matrix.taskfuls if column_scales is None else matrix.taskfuls / 2  # no values are held
+    rows = solver.Rows(matrix.total, data.rows, matrix.partitions, in_one_task, taskfuls, column_scales)
     if (start := data.solutions.get(name)) is not None and len(start) != matrix.width + 1:
         start = None
     weights, converged = solver.solve(rows, objective, start, settings.tolerance, settings.iterations, seed)
