@@ -245,6 +245,8 @@ def _jvm_tuning(java_version: str, heap_gigabytes: int, needs: Needs) -> dict[st
         else:  # what survives a collection is cached rows, so it should be copied only once
             young, initial = (heap_gigabytes * 1024 // parts for parts in (8, 2))
             options += [f"-Xmn{young}m", f"-Xms{initial}m", "-XX:+AlwaysTenure"]
+    if size >= _SMALL_BYTES and sys.platform == "linux":
+        options.append("-XX:+UseTransparentHugePages")  # they halve the cost of fresh memory
     return settings | {"spark.driver.extraJavaOptions": " ".join(options)}
 
 

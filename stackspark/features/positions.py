@@ -20,19 +20,25 @@ def evidence_by_place(order: OrderedTerms, term_weights: NDArray[np.float32]) ->
     for row in range(len(order.offsets) - 1):
         tokens = order.columns[order.offsets[row] : order.offsets[row + 1]]
         length, window = len(tokens), min(_WINDOW, len(tokens))
-        running = np.zeros(length + 1)
+        terms, sizes = tokens.ravel(), tokens.shape[1]
+        running, weights = np.zeros(length + 1), np.empty(len(terms), np.float32)
         for contrast, evidence in enumerate(term_weights):
+            for at in range(len(terms)):  # a loop of its own, in which the reads overlap
+                weights[at] = evidence[np.uint32(terms[at] + 1)]
             total = 0.0
             for token in range(length):
                 here = 0.0
-                for size in range(tokens.shape[1]):
-                    here += evidence[np.uint32(tokens[token, size] + 1)]
+                for size in range(sizes):
+                    here += weights[np.uint64(token * sizes + size)]
                 total += here
                 running[token + 1] = total
             out = result[:, row, contrast]
             for fifth in range(5):
                 start, end = length * fifth // 5, length * (fifth + 1) // 5
                 out[fifth] = (running[end] - running[start]) / np.sqrt(length + 1)
-            windows = running[window:] - running[: length + 1 - window]
-            out[5], out[6], out[7], out[8] = windows[0], windows[-1], windows.max(), windows.min()
+            highest = lowest = running[window]
+            for start in range(length + 1 - window):
+                here = running[np.uint64(start + window)] - running[start]
+                highest, lowest = max(highest, here), min(lowest, here)
+            out[5], out[6], out[7], out[8] = running[window], total - running[length - window], highest, lowest
     return result

@@ -5,8 +5,9 @@ convolutions look at its neighbours, and give a gate for each piece of evidence.
 the gated evidence, over the root of the review's length.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ CHANNELS = 16
 DILATIONS = (1, 3)
 
 _TILE = 64  # tokens
+_CACHED_TOKENS = 3_000  # about the most whose activations stay in the processor's cache
 _BATCH_REVIEWS = 32
 _PEAK_RATE, _WARM_UP_SHARE = 0.012, 0.2
 _RATE_FACTORS = (1, 1, 1, 1, 0.3)  # by parameter
@@ -47,6 +49,14 @@ class Sequences(NamedTuple):
         offsets = offsets_of(lengths)
         tokens = np.arange(offsets[-1]) + np.repeat(self.offsets[reviews] - offsets[:-1], lengths)
         return Sequences(offsets, self.inputs.take(tokens, axis=0), self.words[tokens])
+
+    def runs(self, tokens: int) -> Iterator[Sequences]:
+        """The reviews in order, in runs of about that many tokens. There is at least one run."""
+        starts = np.flatnonzero(np.diff(self.offsets[:-1] // tokens)) + 1
+        for first, end in pairwise([0, *starts, len(self.offsets) - 1]):
+            offsets = self.offsets[first : end + 1]
+            own = slice(offsets[0], offsets[-1])
+            yield Sequences(offsets - offsets[0], self.inputs[own], self.words[own])
 
 
 class _Activations(NamedTuple):
@@ -84,7 +94,7 @@ class Network:
 
     def corrections(self, x: Sequences) -> Floats:
         """What to add to each review's log-odds."""
-        return self._forward(x)[0]
+        return np.concatenate([self._forward(run)[0] for run in x.runs(_CACHED_TOKENS)])
 
     def gradient(self, x: Sequences, log_odds: Floats, y: NDArray[np.bool_]) -> list[Floats]:
         """The gradient of the mean log loss of the corrected `log_odds`, by each of `parameters`."""

@@ -58,9 +58,9 @@ class TrainingMatrix:
 
     @property
     def term_moments(self) -> dict[str, Any]:
-        return self._once(
-            "moments", lambda: self.matrix.total(partial(moments.term_moments, classes=self.classes))
-        )
+        # One task fewer leaves a slot for the SVM, which takes longer and may need only one.
+        matrix = replace(self.matrix, partitions=max(self.matrix.partitions - 1, 1))
+        return self._once("moments", lambda: matrix.total(partial(moments.term_moments, classes=self.classes)))
 
     @property
     def vectors(self) -> DataFrame:
