@@ -259,6 +259,7 @@ def _worker_tuning(work: str) -> dict[str, str]:
         # Keep freed memory, because asking the system for fresh pages costs more than the work.
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(_GIGABYTE),
         "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(_GIGABYTE),
+        "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     }
 
 
