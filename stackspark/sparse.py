@@ -40,7 +40,10 @@ def take(matrix: Matrix, rows: NDArray[np.integer]) -> Matrix:
 
 
 def concatenate(parts: Iterable[SparseRows]) -> SparseRows:
-    """Join at least one part. Each is copied as it comes, so the parts need never all be in memory."""
+    """Join at least one part. An iterator's are copied as they come, so they need never all be in memory."""
+    if isinstance(parts, list):  # one allocation is quicker than many that grow
+        starts, ids, entries, widths = zip(*parts, strict=True)
+        return SparseRows(join_offsets(starts), np.concatenate(ids), np.concatenate(entries), widths[0])
     offsets, columns, values = [], bytearray(), bytearray()
     for part in parts:
         offsets.append(part.offsets)

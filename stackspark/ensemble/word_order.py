@@ -157,7 +157,7 @@ class TrainingSet:
             random,
         )
         others = self._places[~teaches]
-        batches = np.array_split(others, len(others) // 100 + 1)
+        batches = np.array_split(others, len(others) // 100 + 1)  # so that the copies stay small
         return network, np.concatenate([network.corrections(self._x.take(batch)) for batch in batches])
 
 
@@ -174,26 +174,32 @@ def _sequences(order: OrderedTerms, rows: NDArray, pairs: NDArray, tables: Table
     offsets = np.zeros(len(rows) + 1, np.int64)
     offsets[1:] = np.minimum(np.diff(order.offsets)[rows], _OPENING + _CLOSING).cumsum()
     inputs = np.empty((offsets[-1], (learners + 1) * sizes + 1 + _PLACE_INPUTS), np.float32)
-    words = np.empty(offsets[-1], np.int32)
+    words, terms = np.empty(offsets[-1], np.int32), np.empty(_OPENING + _CLOSING, np.uint32)
     for review, row in enumerate(rows):
         length, kept = order.offsets[row + 1] - order.offsets[row], offsets[review + 1] - offsets[review]
         lower, higher = pairs[review, 0], pairs[review, 1]
-        log_length = np.log((length + 1) / 100)
-        for at in range(kept):
-            place = at if at < _OPENING else at + length - kept
-            token, source = offsets[review] + at, order.offsets[row] + place
-            words[token] = embedded[order.columns[source, 0] + 1]
-            for size in range(sizes):
-                term = np.uint32(order.columns[source, size] + 1)
-                for learner in range(learners):
-                    first = 1 + learner * contrast_count
-                    inputs[token, learner * sizes + size] = (
-                        evidence[term, first]
+        places = np.arange(kept)
+        places[_OPENING:] += length - kept
+        own = inputs[offsets[review] : offsets[review + 1]]
+        for size in range(sizes):  # The loops over tokens are innermost, so that their reads overlap.
+            for at, place in enumerate(places):
+                terms[at] = order.columns[order.offsets[row] + place, size] + 1
+            for at in range(kept):
+                own[at, learners * sizes + 1 + size] = evidence[terms[at], 0]
+            for learner in range(learners):
+                found, first = own[:, learner * sizes + size], 1 + learner * contrast_count
+                for at in range(kept):
+                    found[at] = (
+                        evidence[terms[at], first]
                         if contrast_count == 1
-                        else evidence[term, first + higher] - evidence[term, first + lower]
+                        else evidence[terms[at], first + higher] - evidence[terms[at], first + lower]
                     )
-                inputs[token, learners * sizes + 1 + size] = evidence[term, 0]
-            inputs[token, learners * sizes] = 1
-            inputs[token, -4], inputs[token, -3] = 15 / (15 + place), 15 / (14 + length - place)
-            inputs[token, -2], inputs[token, -1] = 2 * place / length - 1, log_length
+            if size == 0:
+                for at in range(kept):
+                    words[offsets[review] + at] = embedded[terms[at]]
+        log_length = np.log((length + 1) / 100)
+        for at, place in enumerate(places):
+            own[at, learners * sizes] = 1
+            own[at, -4], own[at, -3] = 15 / (15 + place), 15 / (14 + length - place)
+            own[at, -2], own[at, -1] = 2 * place / length - 1, log_length
     return Sequences(offsets, inputs, words)

@@ -40,5 +40,6 @@ def evidence_by_place(order: OrderedTerms, term_weights: NDArray[np.float32]) ->
             for start in range(length + 1 - window):
                 here = running[np.uint64(start + window)] - running[start]
                 highest, lowest = max(highest, here), min(lowest, here)
-            out[5], out[6], out[7], out[8] = running[window], total - running[length - window], highest, lowest
+            opening, closing = running[window], total - running[length - window]
+            out[5], out[6], out[7], out[8] = opening, closing, highest, lowest
     return result

@@ -211,9 +211,11 @@ def _unit_weights(
 ) -> tuple[NDArray, NDArray, NDArray]:
     offsets, size = np.zeros_like(counts.offsets), np.uint64(0)
     kept_columns, values = np.empty_like(counts.columns), np.empty(len(counts.columns), np.float32)
+    for at, column in enumerate(counts.columns.view(np.uint32)):  # Alone in a loop, these reads overlap.
+        values[at] = weights[column]
     for row in range(len(offsets) - 1):
-        for column in row_of(counts, row)[0]:
-            weight = weights[column]
+        for at in range(np.uint64(counts.offsets[row]), np.uint64(counts.offsets[row + 1])):
+            column, weight = counts.columns[at], values[at]
             kept_columns[size], values[size] = column, weight
             size += np.uint64(weight > 0)
         offsets[row + 1] = size

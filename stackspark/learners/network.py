@@ -5,25 +5,22 @@ convolutions look at its neighbours, and give a gate for each piece of evidence.
 the gated evidence, over the root of the review's length.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stackspark.kernels import kernel
+from stackspark.kernels import PRODUCT_WIDTH, add_product, kernel
 from stackspark.sparse import join_offsets, offsets_of
 from stackspark.stored import stored
 
 type Floats = NDArray[np.floating]
 
-CHANNELS = 16
+CHANNELS = PRODUCT_WIDTH
 DILATIONS = (1, 3)
 
-_TILE = 64  # tokens
-_CACHED_TOKENS = 3_000  # about the most whose activations stay in the processor's cache
 _BATCH_REVIEWS = 32
 _PEAK_RATE, _WARM_UP_SHARE = 0.012, 0.2
 _RATE_FACTORS = (1, 1, 1, 1, 0.3)  # by parameter
@@ -50,18 +47,24 @@ class Sequences(NamedTuple):
         tokens = np.arange(offsets[-1]) + np.repeat(self.offsets[reviews] - offsets[:-1], lengths)
         return Sequences(offsets, self.inputs.take(tokens, axis=0), self.words[tokens])
 
-    def runs(self, tokens: int) -> Iterator[Sequences]:
-        """The reviews in order, in runs of about that many tokens. There is at least one run."""
-        starts = np.flatnonzero(np.diff(self.offsets[:-1] // tokens)) + 1
-        for first, end in pairwise([0, *starts, len(self.offsets) - 1]):
-            offsets = self.offsets[first : end + 1]
-            own = slice(offsets[0], offsets[-1])
-            yield Sequences(offsets - offsets[0], self.inputs[own], self.words[own])
+
+class _Parameters(NamedTuple):
+    """The arrays of a `Network`, or their slopes, as a kernel takes them."""
+
+    embedding: Floats
+    projection: Floats
+    filters: Floats
+    biases: Floats
+    gates: Floats
 
 
 class _Activations(NamedTuple):
-    states: list[Floats]  # before each convolution, and after the last; tokens x CHANNELS
-    changes: list[Floats]  # what each convolution added
+    """What the network makes of one review."""
+
+    states: Floats  # (before each convolution, and after the last) x tokens x CHANNELS
+    changes: Floats  # what each convolution added
+    pooled: Floats  # evidence x CHANNELS: the last states, summed with each piece of evidence as the weight
+    correction: float
 
 
 @stored("convolutional_network")
@@ -89,40 +92,18 @@ class Network:
         )
 
     @property
-    def parameters(self) -> list[Floats]:
-        return [self.embedding, self.projection, self.filters, self.biases, self.gates]
+    def parameters(self) -> _Parameters:
+        return _Parameters(self.embedding, self.projection, self.filters, self.biases, self.gates)
 
     def corrections(self, x: Sequences) -> Floats:
         """What to add to each review's log-odds."""
-        return np.concatenate([self._forward(run)[0] for run in x.runs(_CACHED_TOKENS)])
+        return _corrections(self.parameters, x)
 
-    def gradient(self, x: Sequences, log_odds: Floats, y: NDArray[np.bool_]) -> list[Floats]:
+    def gradient(self, x: Sequences, log_odds: Floats, y: NDArray[np.bool_]) -> _Parameters:
         """The gradient of the mean log loss of the corrected `log_odds`, by each of `parameters`."""
-        corrections, found = self._forward(x)
-        errors = ((1 + np.tanh((log_odds + corrections) / 2)) / 2 - y) / len(y)
-        by_filters, by_biases = np.empty_like(self.filters), np.empty_like(self.biases)
-        lengths = np.diff(x.offsets)
-        by_token = np.repeat((errors / np.sqrt(lengths + 1)).astype(x.inputs.dtype), lengths)
-        by_openings = x.inputs[:, : len(self.gates)] * by_token[:, None]
-        by_state = by_openings @ self.gates
-        for layer, dilation in reversed(list(enumerate(DILATIONS))):
-            by_change = by_state * (found.changes[layer] > 0)
-            by_biases[layer] = np.ones(len(by_change), by_change.dtype) @ by_change
-            # A convolution's transpose is the same convolution, looking the other way.
-            windows = _windows(by_change, x.offsets, -dilation)
-            by_filters[layer] = (windows.T @ found.states[layer]).reshape(3, CHANNELS, -1).transpose(0, 2, 1)
-            by_state += windows @ self.filters[layer].transpose(0, 2, 1).reshape(-1, CHANNELS)
-        by_embedding = _sum_by_word(by_state, x.words, len(self.embedding))
-        by_gates = by_openings.T @ found.states[-1]
-        return [by_embedding, x.inputs.T @ by_state, by_filters, by_biases, by_gates]
-
-    def _forward(self, x: Sequences) -> tuple[Floats, _Activations]:
-        states: list[Floats] = [x.inputs @ self.projection + self.embedding.take(x.words, axis=0)]
-        changes: list[Floats] = []
-        for filters, biases, dilation in zip(self.filters, self.biases, DILATIONS, strict=True):
-            changes.append(_windows(states[-1], x.offsets, dilation) @ filters.reshape(-1, CHANNELS))
-            states.append(_add_rectified(states[-1], changes[-1], biases))
-        return _sum_gated(x.offsets, x.inputs, states[-1] @ self.gates.T), _Activations(states, changes)
+        slopes = _Parameters(*map(np.zeros_like, self.parameters))
+        _add_gradient(slopes, self.parameters, x, log_odds, y)
+        return slopes
 
 
 def train(
@@ -152,65 +133,74 @@ def train(
             _adamw(array.ravel(), slopes.ravel(), own[0], own[1], rate * factor, step)
 
 
-def _windows(states: Floats, offsets: NDArray, dilation: int) -> Floats:
-    """Each token's state between those that far before and after it, which are zero outside its review."""
-    neighbours, outside = _neighbours(offsets, dilation)
-    windows = states.take(neighbours, axis=0)
-    windows[outside] = 0
-    return windows.reshape(-1, 3 * CHANNELS)
+# These kernels take one review at a time, so that its activations stay in the processor's cache.
+@kernel
+def _corrections(network: _Parameters, x: Sequences) -> NDArray[np.float64]:
+    corrections = np.empty(len(x.offsets) - 1)
+    for review in range(len(corrections)):
+        tokens = slice(x.offsets[review], x.offsets[review + 1])
+        corrections[review] = _forward(network, x.inputs[tokens], x.words[tokens]).correction
+    return corrections
 
 
 @kernel
-def _neighbours(offsets: NDArray, dilation: int) -> tuple[NDArray, NDArray]:
-    """The three tokens of each window, end to end, and the places among them that lie outside the review."""
-    neighbours = np.empty(3 * offsets[-1], np.int64)
-    outside, count = np.empty(2 * abs(dilation) * len(offsets), np.int64), 0
-    for review in range(len(offsets) - 1):
-        first, last = offsets[review], offsets[review + 1]
-        for token in range(first, last):
-            for tap in range(3):
-                neighbour = token + (tap - 1) * dilation
-                if not first <= neighbour < last:
-                    neighbour, outside[count] = token, 3 * token + tap
-                    count += 1
-                neighbours[3 * token + tap] = neighbour
-    return neighbours, outside[:count]
-
-
-@kernel
-def _add_rectified(states: Floats, changes: Floats, biases: Floats) -> Floats:
-    """Apply the bias and ReLU to `changes` in place, and return their sum with `states`."""
-    result, zero = np.empty_like(states), states.dtype.type(0)
-    tiled = biases.repeat(_TILE).reshape(-1, _TILE).T.flatten()  # only long loops use vector instructions
-    for start in range(0, states.size, len(tiled)):
-        before, after = states.ravel()[start:], result.ravel()[start:]
-        change = changes.ravel()[start : start + len(tiled)]
-        for at in range(len(change)):
-            change[at] = max(change[at] + tiled[at], zero)
-            after[at] = before[at] + change[at]
-    return result
-
-
-@kernel
-def _sum_gated(offsets: NDArray, inputs: Floats, openings: Floats) -> NDArray[np.float64]:
-    sums = np.zeros(len(offsets) - 1)
-    for review in range(len(sums)):
-        total = 0.0
-        for token in range(np.uint64(offsets[review]), np.uint64(offsets[review + 1])):
-            for gate in range(openings.shape[1]):
-                total += inputs[token, gate] * openings[token, gate]
-        sums[review] = total / np.sqrt(offsets[review + 1] - offsets[review] + 1)
-    return sums
-
-
-@kernel
-def _sum_by_word(slopes: Floats, words: NDArray[np.int32], count: int) -> Floats:
-    sums = np.zeros((count, CHANNELS), slopes.dtype)
-    for token in range(len(words)):
-        word = np.uint32(words[token])
+def _forward(network: _Parameters, inputs: Floats, words: NDArray[np.int32]) -> _Activations:
+    length, zero = len(words), inputs.dtype.type(0)
+    states = np.empty((len(DILATIONS) + 1, length, CHANNELS), inputs.dtype)
+    changes = np.empty((len(DILATIONS), length, CHANNELS), inputs.dtype)
+    for token in range(length):
         for channel in range(CHANNELS):
-            sums[word, channel] += slopes[token, channel]
-    return sums
+            states[0, token, channel] = network.embedding[np.uint32(words[token]), channel]
+    add_product(states[0], inputs, network.projection)
+    for layer, dilation in enumerate(DILATIONS):
+        changes[layer].fill(0)
+        add_product(changes[layer], np.ones((length, 1), inputs.dtype), network.biases[layer : layer + 1])
+        for tap in range(3):
+            tokens, neighbours = _overlap(length, (tap - 1) * dilation)
+            add_product(changes[layer][tokens], states[layer][neighbours], network.filters[layer, tap])
+        before, change, after = states[layer].ravel(), changes[layer].ravel(), states[layer + 1].ravel()
+        for at in range(len(change)):
+            change[at] = max(change[at], zero)
+            after[at] = before[at] + change[at]
+    pooled = np.zeros_like(network.gates)
+    add_product(pooled, inputs[:, : len(pooled)].T, states[-1])
+    return _Activations(states, changes, pooled, (pooled * network.gates).sum() / np.sqrt(length + 1))
+
+
+@kernel
+def _add_gradient(
+    slopes: _Parameters, network: _Parameters, x: Sequences, log_odds: Floats, y: NDArray[np.bool_]
+) -> None:
+    transposed = np.ascontiguousarray(network.filters.transpose(0, 1, 3, 2))
+    for review in range(len(y)):
+        own = slice(x.offsets[review], x.offsets[review + 1])
+        inputs, words = x.inputs[own], x.words[own]
+        found, length = _forward(network, inputs, words), len(words)
+        error = (1 + np.tanh((log_odds[review] + found.correction) / 2)) / 2 - y[review]
+        by_pooled = inputs.dtype.type(error / len(y) / np.sqrt(length + 1))
+        slopes.gates[:] += by_pooled * found.pooled
+        by_state, by_change = np.zeros_like(found.states[0]), np.empty_like(found.states[0])
+        add_product(by_state, inputs[:, : len(network.gates)], by_pooled * network.gates)
+        for layer in range(len(DILATIONS) - 1, -1, -1):
+            change, incoming, passed = found.changes[layer].ravel(), by_state.ravel(), by_change.ravel()
+            for at in range(len(change)):
+                passed[at] = incoming[at] * (change[at] > 0)
+            add_product(slopes.biases[layer : layer + 1], np.ones((1, length), inputs.dtype), by_change)
+            for tap in range(3):
+                tokens, neighbours = _overlap(length, (tap - 1) * DILATIONS[layer])
+                add_product(slopes.filters[layer, tap], found.states[layer][neighbours].T, by_change[tokens])
+                add_product(by_state[neighbours], by_change[tokens], transposed[layer, tap])
+        add_product(slopes.projection, inputs.T, by_state)
+        for token in range(length):
+            for channel in range(CHANNELS):
+                slopes.embedding[np.uint32(words[token]), channel] += by_state[token, channel]
+
+
+@kernel
+def _overlap(length: int, shift: int) -> tuple[slice, slice]:
+    """The tokens of a review that have a neighbour `shift` places on, and those neighbours."""
+    count = max(length - abs(shift), 0)
+    return slice(max(-shift, 0), max(-shift, 0) + count), slice(max(shift, 0), max(shift, 0) + count)
 
 
 @kernel

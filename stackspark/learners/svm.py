@@ -94,6 +94,9 @@ def _descend_machine(
 ) -> Descent:
     """Most sweeps skip the rows that lie far beyond the margin, but only a sweep of all rows ends the fit."""
     weights, (duals, shortfalls) = np.zeros(x.width + 1, np.float32), np.zeros((2, len(signs)))
+    if scales:  # A term's weight and scale lie side by side, so that reading both costs one cache miss.
+        weights, column_scales = np.column_stack([weights, np.pad(scales.columns, (0, 1))]).T
+        scales = scales._replace(columns=column_scales)
     active = every_row = np.arange(len(signs))
     for sweep in range(1, sweeps + 1):
         gap = _sweep(x, scales, random.permutation(active), signs, cost, duals, shortfalls, weights)
@@ -140,7 +143,6 @@ def _sweep(
             values, row_scale = scaled, scales.rows[row]
             for at in range(len(columns)):
                 values[at] = row_scale * scales.columns[columns[at]]
-                prefetch(weights, columns[at])
         margin, squares = weights[-1], np.float32(1)
         for at in range(len(columns)):
             margin += values[at] * weights[columns[at]]

@@ -60,7 +60,9 @@ class TrainingMatrix:
     def term_moments(self) -> dict[str, Any]:
         # One task fewer leaves a slot for the SVM, which takes longer and may need only one.
         matrix = replace(self.matrix, partitions=max(self.matrix.partitions - 1, 1))
-        return self._once("moments", lambda: matrix.total(partial(moments.term_moments, classes=self.classes)))
+        return self._once(
+            "moments", lambda: matrix.total(partial(moments.term_moments, classes=self.classes))
+        )
 
     @property
     def vectors(self) -> DataFrame:
