@@ -25,6 +25,7 @@ from stackspark.spark.runtime.columns import column, outside_score, text_bytes
 from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.runtime.shipping import for_tasks, spread_for
 from stackspark.spark.runtime.stopwatch import showing_progress
+from stackspark.spark.runtime.tasks import Shared
 from stackspark.spark.runtime.udfs import arrow_udf
 from stackspark.spark.sentiment_stack import SentimentStackModel
 from stackspark.text.vectoriser import decode_reviews
@@ -159,12 +160,12 @@ def _sampling(frame: DataFrame, review: Column, is_tokens: bool, sample: Observa
 
 def _explanation(predictor: Predictor, records: DataFrame, text: Column) -> Column:
     """Explanations travel as JSON, since what a UDF can nest differs between Spark's versions."""
-    outside = predictor.stack.outside_columns
+    outside, shared = predictor.stack.outside_columns, Shared(predictor)
 
     @arrow_udf("string")
     def explain(*columns: pa.Array) -> pa.Array:
         texts = [text or "" for text in decode_reviews(columns[0])]
-        found = predictor.explain(texts, dict(zip(outside, columns[1:], strict=True)))
+        found = shared.value.explain(texts, dict(zip(outside, columns[1:], strict=True)))
         return pa.array([why and json.dumps(why.to_dict()) for why in found], pa.string())
 
     scores = [outside_score(records, name) for name in outside]

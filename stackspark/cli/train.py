@@ -42,6 +42,7 @@ from stackspark.settings import Settings
 from stackspark.spark.runtime.attempts import claim, is_claimed
 from stackspark.spark.runtime.file_systems import open_folder
 from stackspark.spark.runtime.stopwatch import Stopwatch
+from stackspark.spark.runtime.tasks import driver_threads
 from stackspark.spark.sentiment_stack import SentimentStack, SentimentStackModel
 from stackspark.spark.training.few_labels import MOST_LABELS
 from stackspark.transformer.packed import require_extra
@@ -98,10 +99,12 @@ def run(spark: SparkSession, request: TrainRequest) -> None:
         writer = model.write()
         writer.overwrite()
         try:
-            totals, page = _measure_and_report(model, reviews, test, stopwatch)
-            writer.with_report(without_quotations(page))
-            with stopwatch.stage("listing the suspect labels"):
-                summary["suspects"] = write_suspects(model, reviews, request.model)
+            with driver_threads(spark, 1) as thread:
+                suspects = thread.submit(write_suspects, model, reviews, request.model)
+                totals, page = _measure_and_report(model, reviews, test, stopwatch)
+                writer.with_report(without_quotations(page))
+                with stopwatch.stage("listing the suspect labels"):
+                    summary["suspects"] = suspects.result()
         finally:  # hours of training are not lost to a failure in testing or reporting
             claim(spark, request.model)
             writer.save(request.model)

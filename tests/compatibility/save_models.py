@@ -7,11 +7,13 @@ Run it once for each new model format. The folders that it made for earlier form
 
 import json
 import os
+import random
 import sys
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import pandas as pd
 from pyspark.ml import Pipeline
 from pyspark.sql import SparkSession
 lazy import torch
@@ -44,6 +46,23 @@ def five_classes():
     return reviews.assign(
         label=stars + reviews.text.str.contains("Monday") * ((stars == 1) * 1 - (stars == 5))
     )
+
+
+def routed_views():
+    """Words settle half of the reviews. Of the rest, some need the network, and some the characters."""
+    labels, draw = ["negative", "positive"], random.Random(0)
+    unseen_words = [
+        (f"{draw.choice(ENGLISH['moods'][label])}{row} so", label) for row, label in enumerate(labels * 200)
+    ]
+    parts = [
+        make_reviews(1_900, noise=0)[["text", "label"]],
+        hearsay(1_500, labels, ENGLISH),
+        pd.DataFrame(unseen_words, columns=["text", "label"]),
+    ]
+    changes = {"learners.svm.views": ["words", "chars"], "meta.learners.lean.enabled": True}
+    model = fit_hearsay(pd.concat(parts), **changes, **{"network.budget": 0.6, "text.words.max_terms": 2_000})
+    assert model.stack.words_estimator
+    return model
 
 
 def tiny_transformer(folder):
@@ -94,6 +113,7 @@ def main(folder, *names):
         "classic": lambda: SentimentStack(preset="classic").fit(reviews),
         "deep": lambda: deep(spark),
         "word_order": lambda: fit_hearsay(hearsay(1_500, ["negative", "positive"], ENGLISH)),
+        "routed_views": routed_views,
         "pairs": lambda: SentimentStack(preset="fast", settings=ONLY_PAIRS).fit(reviews),
         "started": lambda: SentimentStack(startFrom=os.path.relpath(folder / "default")).fit(
             make_reviews(40, seed=5)
@@ -102,7 +122,8 @@ def main(folder, *names):
         "spark_written": lambda: SentimentStack(preset="fast").fit(reviews),
     }
     folder, texts = Path(folder).absolute(), spark.createDataFrame([(text,) for text in TEXTS], ["text"])
-    answers = {}
+    answers_file = folder / "answers.json"
+    answers = json.loads(answers_file.read_text())["models"] if answers_file.exists() else {}
     for name in names or fits:
         model = fits[name]()
         model.save(f"file://{folder}/{name}" if name == "spark_written" else str(folder / name))
@@ -118,7 +139,7 @@ def main(folder, *names):
         }
     for checksum in folder.rglob(".*.crc"):
         checksum.unlink()
-    (folder / "answers.json").write_text(json.dumps({"texts": TEXTS, "models": answers}) + "\n")
+    answers_file.write_text(json.dumps({"texts": TEXTS, "models": answers}) + "\n")
 
 
 if __name__ == "__main__":

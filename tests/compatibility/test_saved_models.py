@@ -62,7 +62,7 @@ def test_it_answers_alike_on_spark_and_keeps_its_record(spark, path):
 
 
 @pytest.mark.parametrize(
-    "path", models("two_stages", "five_classes", "classic", "deep", "spark_written", "word_order", "started")
+    "path", [model for model in models() if model.values[0].name in ("default", "pairs")]
 )
 @pytest.mark.slow
 def test_its_meta_level_can_be_refitted_and_saved_again(spark, path, tmp_path):

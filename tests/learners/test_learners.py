@@ -18,7 +18,7 @@ from stackspark.learners.moments import cross_products
 from stackspark.learners.scores import Linear, contrasts, per_class
 from stackspark.learners.tree import LEAF
 from stackspark.settings import load_settings
-from stackspark.sparse import SparseRows, take, to_dense, to_sparse
+from stackspark.sparse import SparseRows, concatenate, concatenate_scaled, take, to_dense, to_sparse
 from stackspark.text.vectoriser import OrderedTerms
 
 KINDS = ["knn", "rpart", "nb", "lda", "nnet", "svm", "ctree", "logistic"]
@@ -188,13 +188,14 @@ def test_a_sampled_learner_sees_the_rare_class_and_still_knows_that_it_is_rare(k
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("partitions", "is_sorted"), [(2, False), (32, False), (3, True)])
 @pytest.mark.parametrize(
-    ("kind", "taskfuls"), [("svm", 1), ("svm", 1.01), ("svm", 3), ("svm", 9), ("logistic", 1)]
+    ("kind", "taskfuls"), [("svm", 1), ("svm", 1.01), ("svm", 2), ("svm", 9), ("logistic", 1)]
 )
 def test_the_solver_over_partitions_finds_the_optimum_of_one_task(
     kind, taskfuls, partitions, is_sorted, classes
 ):
     counts, y = terms(classes, rows=2_000)
-    x = Weighted(np.ones(counts.width, np.float32)).apply(counts)
+    term_weights = np.ones(counts.width, np.float32)
+    x = Weighted(term_weights).apply(counts)
     shares = np.array_split(np.argsort(y) if is_sorted else np.arange(len(y)), partitions)
 
     def total(work):
@@ -203,13 +204,27 @@ def test_the_solver_over_partitions_finds_the_optimum_of_one_task(
 
     settings, loss = learner(kind, cost=1), solver.squared_hinge if kind == "svm" else solver.log_loss
     objective = solver.Objective(loss, 1, classes, penalises_intercept=kind == "svm")
-    rows = solver.Rows(total, len(y), partitions, lambda work: work([(x, y)]), taskfuls)
+    rows = solver.Rows(total, len(y), partitions, lambda work: work([(x, y)]), taskfuls, term_weights)
     weights, converged = solver.solve(rows, objective, None, settings.tolerance, 100, 0)
     difference = Linear.of(weights[:-1].T, weights[-1]).scores(x) - fit_learner(
         x, y, classes, settings, 0
     ).scores(x)
     assert converged
     assert contrasts(difference).std() < 0.05
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_an_svm_is_the_same_with_scales_in_place_of_values(classes):
+    counts, y = terms(classes, rows=500)
+    weights = np.random.default_rng(0).choice(np.float32([0, 0.5, 3]), counts.width)
+    x = Weighted(weights, damping=5.0).apply(counts)
+    empty_row = SparseRows(np.zeros(2, np.int64), x.columns[:0], x.values[:0], x.width)
+    parts, y = [take(x, np.arange(200)), empty_row, take(x, np.arange(200, 500))], np.insert(y, 200, 0)
+    pattern, scales = concatenate_scaled(parts, weights)
+    found = svm.descend(pattern, y, classes, 1.0, 1e-4, 100, 0, scales)
+    expected = svm.descend(concatenate(parts), y, classes, 1.0, 1e-4, 100, 0)
+    assert not len(pattern.values)
+    assert found.weights == pytest.approx(expected.weights, abs=1e-3)
 
 
 def test_a_dense_learner_refuses_a_wide_view():

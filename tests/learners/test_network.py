@@ -1,6 +1,8 @@
+import numba
 import numpy as np
 import pytest
 
+from stackspark.kernels import add_product
 from stackspark.learners.network import CHANNELS, DILATIONS, Network, Sequences, train
 from stackspark.sparse import offsets_of
 
@@ -22,6 +24,21 @@ def plain_correction(network, inputs, words):
         change = sum(padded[tap * dilation :][: len(states)] @ filters[tap] for tap in range(3))
         states = states + np.maximum(change + biases, 0)
     return (states @ network.gates.T * inputs[:, :2]).sum() / np.sqrt(len(inputs) + 1)
+
+
+@numba.njit
+def with_product(total, left, right):
+    add_product(total, left, right)
+    return total
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(0, 3), (1, 1), (3, 0), (4, 16), (7, 50)])
+def test_a_narrow_product_matches_numpy_and_stays_within_its_rows(rows, depth):
+    random = np.random.default_rng(0)
+    left, right = random.normal(size=(depth, rows + 1)).T[:rows], random.normal(size=(depth, CHANNELS))
+    total = np.ones((rows + 4, CHANNELS))
+    assert with_product(total[:rows], left, right) == pytest.approx(1 + left @ right)
+    assert (total[rows:] == 1).all()
 
 
 def test_each_review_gets_the_plain_formula_whatever_its_neighbours_are():
