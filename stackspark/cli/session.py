@@ -3,10 +3,12 @@
 This module imports none of the numerical libraries, so that Java can start while they load.
 """
 
+import ctypes
 import io
 import json
 import math
 import os
+import platform
 import re
 import sys
 import tempfile
@@ -34,6 +36,7 @@ _SMALL_BYTES = 50_000_000
 # A job on fewer bytes than this, by what its workers do, ends too soon to repay Java's optimising compiler.
 _BRIEF_BYTES = {"": _SMALL_BYTES, "training": 500_000_000, "scoring": 200_000_000, "summarising": 500_000_000}
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _UNRESOLVED = re.compile(r"(?:unresolved dependency|download failed): ([^\s:!]+)")
 
 
@@ -72,6 +75,8 @@ class _SparkError(SetupError):
 def spark_session(needs: Needs | None = None, *, check: bool = True) -> Iterator[SparkSession]:
     """Give a session, and turn Spark's own failures into one line. `check` tests a cluster's workers."""
     needs = needs or Needs()
+    if platform.libc_ver()[0] == "glibc":  # or each thread would keep its freed memory from the others
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     if is_session_offered():
         with _explaining_failures(None):
             with _importing_meanwhile(needs.module):

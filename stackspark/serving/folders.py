@@ -6,6 +6,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol, Self
 from urllib.parse import quote, unquote
@@ -127,7 +128,7 @@ class ArrowFolder:
         self._write(name, lambda stream: stream.write(text.encode()))
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        self._write(name, lambda stream: pq.write_table(table, stream, write_statistics=False))
+        self._write(name, partial(pq.write_table, table, use_dictionary=False, write_statistics=False))
 
     def clear(self, name: str) -> None:
         target = str(self._root / name)
