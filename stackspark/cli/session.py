@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
+from subprocess import TimeoutExpired
 from threading import Thread
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ _SMALL_BYTES = 50_000_000
 # A job on fewer bytes than this, by what its workers do, ends too soon to repay Java's optimising compiler.
 _BRIEF_BYTES = {"": _SMALL_BYTES, "training": 500_000_000, "scoring": 200_000_000, "summarising": 500_000_000}
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
+_SIGKILL, _SECONDS_FOR_JAVA_TO_END = 9, 0.2
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 _UNRESOLVED = re.compile(r"(?:unresolved dependency|download failed): ([^\s:!]+)")
 
@@ -157,13 +159,27 @@ def _explaining_failures(log_file: Path | None) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        is_from_spark = type(error).__module__.startswith(("py4j", "pyspark"))
-        if isinstance(error, StackSparkError) or not is_from_spark or interruption.has_happened():
+        if isinstance(error, StackSparkError) or interruption.has_happened():
+            raise
+        if log_file and _was_java_killed():
+            raise SetupError(
+                "Spark's Java process was killed, most likely because the machine ran out of memory; "
+                "close other programs, or use a machine with more, and run this again"
+            ) from error
+        if not type(error).__module__.startswith(("py4j", "pyspark")):
             raise
         cause = f"Spark failed: {first_line(error)}"
         if log_file and (missing := _UNRESOLVED.search(log_file.read_text(errors="replace"))):
             cause = f"cannot get {missing[1]} from Maven Central (set {JARS_VARIABLE} to use local jars)"
         raise _SparkError(f"{cause}; see {log_file or 'the log of the driver'}") from error
+
+
+def _was_java_killed() -> bool:
+    """Whether the Java that this process started was ended by SIGKILL, as Linux does when memory runs out."""
+    if java := getattr(SparkContext._gateway, "proc", None):
+        with suppress(TimeoutExpired):  # its sockets close a moment before it has ended
+            return java.wait(_SECONDS_FOR_JAVA_TO_END) == -_SIGKILL
+    return False
 
 
 @contextmanager
@@ -214,6 +230,8 @@ def _start_locally(needs: Needs, log_file: Path) -> SparkSession:
     settings |= library_settings(needs.inputs, needs.output_format, needs.spark_nlp)
     with _importing_meanwhile(needs.module), _children_printing_to(log_file):
         spark = _start(settings)
+    # If Java dies, this server would print a trace ahead of our own error.
+    spark.sparkContext._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
     if needs.workers:
         Thread(target=_wake_workers, args=[spark], daemon=True).start()
     return spark

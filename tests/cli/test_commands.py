@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import stackspark
@@ -250,6 +251,24 @@ def test_ctrl_c_prints_one_line(tmp_path, moment):
     assert (process.returncode, last) == (130, "Interrupted")
     assert not any(word in line for line in lines for word in ("Traceback", "Error", "ERROR"))
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["Checking the input", "Training the base learners"])
+def test_a_killed_java_gets_one_line_that_names_the_likely_cause(tmp_path, moment):
+    make_reviews(20_000).to_parquet(tmp_path / "train.parquet")
+    arguments = ["train", tmp_path / "train.parquet", "--model", tmp_path / "model"]
+    with psutil.Popen(
+        [sys.executable, "-m", "stackspark", *arguments], stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert any(line.startswith(moment) for line in process.stderr)
+        time.sleep(1)
+        (java,) = (child for child in process.children() if child.name() == "java")
+        java.kill()
+        *_, last = lines = process.stderr.read().splitlines()
+    assert process.returncode == 1
+    assert last.startswith("error: Spark's Java process was killed")
+    assert not any(word in line for line in lines for word in ("Traceback", "Error", "ERROR")), lines
 
 
 def test_malformed_records_are_kept_beside_the_output(folder, tmp_path):
