@@ -6,6 +6,7 @@ This module imports none of the numerical libraries, so that Java can start whil
 import ctypes
 import io
 import json
+import logging
 import math
 import os
 import platform
@@ -182,6 +183,13 @@ def _was_java_killed() -> bool:
     return False
 
 
+def _silence_lost_connections(spark: SparkSession) -> None:
+    """If Java dies, Py4J and Spark's accumulator server would print traces ahead of our own error."""
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
+    logging.root.addFilter(lambda record: record.module != "java_gateway")  # it bypasses Py4J's logger
+    spark.sparkContext._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
+
+
 @contextmanager
 def _log_file() -> Iterator[Path]:
     """A file for all that Java prints. It is kept only if Spark fails."""
@@ -230,8 +238,7 @@ def _start_locally(needs: Needs, log_file: Path) -> SparkSession:
     settings |= library_settings(needs.inputs, needs.output_format, needs.spark_nlp)
     with _importing_meanwhile(needs.module), _children_printing_to(log_file):
         spark = _start(settings)
-    # If Java dies, this server would print a trace ahead of our own error.
-    spark.sparkContext._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
+    _silence_lost_connections(spark)
     if needs.workers:
         Thread(target=_wake_workers, args=[spark], daemon=True).start()
     return spark
