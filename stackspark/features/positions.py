@@ -23,7 +23,7 @@ def evidence_by_place(order: OrderedTerms, term_weights: NDArray[np.float32]) ->
         terms, sizes = tokens.ravel(), tokens.shape[1]
         running, weights = np.zeros(length + 1), np.empty(len(terms), np.float32)
         for contrast, evidence in enumerate(term_weights):
-            for at in range(len(terms)):  # a loop of its own, in which the reads overlap
+            for at in range(len(terms)):  # Alone in a loop, these reads overlap.
                 weights[at] = evidence[np.uint32(terms[at] + 1)]
             total = 0.0
             for token in range(length):

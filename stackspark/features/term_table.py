@@ -10,6 +10,7 @@ from stackspark.kernels import kernel, prefetch
 from stackspark.learners.scores import Linear, Scores, per_class
 from stackspark.sparse import SparseRows, row_of
 
+_LOOK_AHEAD = 32  # terms
 _BLOCK = 4  # the number of columns that are added up in one pass
 
 
@@ -67,11 +68,12 @@ def _sum_terms(counts: SparseRows, table: NDArray[np.float32]) -> tuple[NDArray,
     sums, known = np.empty((rows, table.shape[1])), np.empty((2, rows))
     for row in range(rows):
         columns, values = row_of(counts, row)
-        for column in columns:  # the table is larger than the cache
-            prefetch(cells, column * np.uint64(table.shape[1]))
+        ahead, stride = counts.columns[counts.offsets[row] + _LOOK_AHEAD :], table.shape[1]
         for start in range(0, table.shape[1], _BLOCK):
             a = b = c = d = squares = count = 0.0  # These stay in registers, unlike the cells of an array.
             for at in range(len(columns)):
+                if at < len(ahead):  # the table is larger than the cache
+                    prefetch(cells, ahead[at] * stride + start)
                 term = table[columns[at], start:]
                 a, b, c, d = a + term[0], b + term[1], c + term[2], d + term[3]
                 squares += max(term[0], 0.0)

@@ -43,8 +43,11 @@ class Tokens(NamedTuple):
         lengths, counts = np.diff(self.text_offsets), np.diff(self.offsets)
         text_offsets, is_kept = offsets_of(lengths * reviews), reviews.repeat(counts)
         shifts = (self.text_offsets - text_offsets)[:-1].repeat(counts * reviews)
+        texts = (
+            self.text[self.text_offsets[row] : self.text_offsets[row + 1]] for row in reviews.nonzero()[0]
+        )
         return Tokens(
-            self.text[reviews.repeat(lengths)],
+            np.concatenate([self.text[:0], *texts]),
             text_offsets,
             self.hashes[is_kept],
             self.starts[is_kept] - shifts,
