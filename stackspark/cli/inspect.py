@@ -9,7 +9,7 @@ lazy from stackspark.reviews.dump import open_dump
 
 def run(inputs: list[str], options: ReadOptions, as_json: bool) -> None:
     with (
-        spark_session(Needs(inputs, module="stackspark.reviews.dump")) as spark,
+        spark_session(Needs(inputs, "inspecting", module="stackspark.reviews.dump")) as spark,
         open_dump(spark, inputs, options) as dump,
     ):
         accounting = dump.accounting(detailed=True)

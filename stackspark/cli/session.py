@@ -36,7 +36,13 @@ lazy from stackspark.spark.runtime.tasks import run_in_tasks
 _GIGABYTE = 2**30
 _SMALL_BYTES = 50_000_000
 # A job on fewer bytes than this, by what its workers do, ends too soon to repay Java's optimising compiler.
-_BRIEF_BYTES = {"": _SMALL_BYTES, "training": 500_000_000, "scoring": 200_000_000, "summarising": 500_000_000}
+_BRIEF_BYTES = {
+    "": _SMALL_BYTES,
+    "inspecting": 200_000_000,
+    "scoring": 200_000_000,
+    "summarising": 500_000_000,
+    "training": 500_000_000,
+}
 _TASK_GIGABYTES = 2  # what a Python worker may need, at the default task_budget_mb
 _SIGKILL, _SECONDS_FOR_JAVA_TO_END = 9, 0.2
 _M_ARENA_MAX = -8  # from glibc's malloc.h
@@ -51,7 +57,7 @@ class Needs(NamedTuple):
     inputs : sequence of str
         What the job reads.
     workers : str
-        What Python workers will do, if that is certain: "scoring", "summarising" or "training".
+        What Python workers will do, if that is certain: "inspecting", "scoring", "summarising" or "training".
     spark_nlp : bool
         Whether to fetch Spark NLP's jar.
     output_format : str
