@@ -57,9 +57,15 @@ class TrainingMatrix:
         return len(self.class_counts)
 
     @property
+    def taskfuls(self) -> float:
+        """Its size in the linear solver, which holds no values where scales can stand in for them."""
+        return self.matrix.taskfuls / (1 if self.matrix.column_scales is None else 2)
+
+    @property
     def term_moments(self) -> dict[str, Any]:
-        # One task fewer leaves a slot for the SVM, which takes longer and may need only one.
-        matrix = replace(self.matrix, partitions=max(self.matrix.partitions - 1, 1))
+        matrix = self.matrix
+        if self.taskfuls <= 1:  # Leave a slot for the SVM's one task, which takes longer.
+            matrix = replace(matrix, partitions=max(matrix.partitions - 1, 1))
         return self._once(
             "moments", lambda: matrix.total(partial(moments.term_moments, classes=self.classes))
         )
@@ -97,8 +103,7 @@ def _solve(data: TrainingMatrix, settings: kinds.SvmSettings | kinds.LogisticSet
         objective = solver.Objective(solver.log_loss, settings.cost, data.classes, False)
     matrix, name = data.matrix, settings.model_dump_json()
     in_one_task, column_scales = replace(matrix, partitions=1).total, matrix.column_scales
-    taskfuls = matrix.taskfuls if column_scales is None else matrix.taskfuls / 2  # no values are held
-    rows = solver.Rows(matrix.total, data.rows, matrix.partitions, in_one_task, taskfuls, column_scales)
+    rows = solver.Rows(matrix.total, data.rows, matrix.partitions, in_one_task, data.taskfuls, column_scales)
     if (start := data.solutions.get(name)) is not None and len(start) != matrix.width + 1:
         start = None
     weights, converged = solver.solve(rows, objective, start, settings.tolerance, settings.iterations, seed)
