@@ -39,8 +39,8 @@ lazy from stackspark.cli import score as score_command
 lazy from stackspark.cli import suggest as suggest_command
 lazy from stackspark.cli import summarise as summarise_command
 lazy from stackspark.cli import train as train_command
+lazy from stackspark.cli.local_settings import Needs
 lazy from stackspark.cli.session import (
-    Needs,
     is_session_offered,
     needs_spark_nlp_jar,
     separate_standard_error,

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from stackspark import SentimentStack, read_reviews
 from stackspark.cli.environment import check_java, class_archive, find_java
-from stackspark.cli.session import Needs, spark_session
+from stackspark.cli.local_settings import Needs
+from stackspark.cli.session import spark_session
 
 
 def build() -> None:

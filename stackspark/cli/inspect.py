@@ -1,8 +1,9 @@
 """`stackspark inspect`."""
 
 from stackspark.cli.accounting import print_accounting
+from stackspark.cli.local_settings import Needs
 from stackspark.cli.output import console, print_json
-from stackspark.cli.session import Needs, spark_session
+from stackspark.cli.session import spark_session
 from stackspark.reviews.options import ReadOptions
 lazy from stackspark.reviews.dump import open_dump
 

@@ -8,8 +8,9 @@ from typing import Self
 
 from pyspark.sql import SparkSession
 
+from stackspark.cli.local_settings import Needs
 from stackspark.cli.output import console
-from stackspark.cli.session import Needs, spark_session
+from stackspark.cli.session import spark_session
 from stackspark.errors import SettingsError
 from stackspark.evaluation.paper import grid, report
 from stackspark.evaluation.paper.experiment import Experiment, Preset

@@ -5,7 +5,7 @@ import pytest
 
 from stackspark.cli.environment import check_driver, class_archive, class_archive_options
 from stackspark.cli.libraries import library_settings
-from stackspark.cli.session import available_resources
+from stackspark.cli.local_settings import available_resources
 from stackspark.errors import SetupError
 
 

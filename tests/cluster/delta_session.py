@@ -7,7 +7,8 @@ import pytest
 from pyspark.sql import functions as F
 
 from stackspark.cli.app import app
-from stackspark.cli.session import Needs, spark_session
+from stackspark.cli.local_settings import Needs
+from stackspark.cli.session import spark_session
 from stackspark.errors import InputError, OutputError
 from stackspark.reviews.output import write_scores
 
