@@ -136,7 +136,8 @@ def _worker_tuning(work: str) -> dict[str, str]:
         f"spark.executorEnv.{PRELOAD}": work,
         # Keep freed memory, because asking the system for fresh pages costs more than the work.
         "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(_GIGABYTE),
-        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(_GIGABYTE),
+        # A block beyond this size has a mapping of its own, and so can grow without being copied.
+        "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(128 << 20),
         "spark.executorEnv.GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     }
 

@@ -36,6 +36,12 @@ class Routing:
     def routes(self, plain: Probabilities) -> NDArray[np.bool_]:
         return self.steps(plain) < len(self.thresholds)
 
+    def narrowed(self, plain: Probabilities, gains: NDArray[np.float64], negligible: float) -> Routing:
+        """Leave out the last steps, as far as their rows' `gains` add up to no more than `negligible`."""
+        by_step = np.bincount(self.steps(plain), gains, len(self.thresholds) + 1)
+        needed = np.flatnonzero(by_step[::-1].cumsum()[::-1] > negligible)
+        return Routing(self.thresholds[: needed.max(initial=0) + 1])
+
     def count(self, plain: Probabilities, before: Classes, after: Classes, y: Classes) -> NDArray[np.int64]:
         """For each step: the routed rows, the answers that the second opinion fixed, and those it broke."""
         steps, size = self.steps(plain), len(self.thresholds)

@@ -24,12 +24,14 @@ from stackspark.ensemble.selection import (
     select_meta_learner,
 )
 from stackspark.ensemble.stack import NETWORK, Stack
+from stackspark.ensemble.word_order import WordOrder
 from stackspark.learners.scores import Scores, log_of, per_class
 from stackspark.metrics import ClassificationCounts
 from stackspark.settings import Settings
 from stackspark.settings.schema import DecisionSettings
 
 _PREFIX = "validation_"
+_ROUTING_LOSS = 0.01  # the share of the log loss that may be given up, to route fewer reviews
 
 
 def fit_stack(
@@ -44,16 +46,28 @@ def fit_stack(
     winner, final_estimator, held_out = select_meta_learner(results, rows, learners)
     network: dict[str, Any] = {}
     combiner = words_estimator = None
-    if any(pipeline.word_order for pipeline in pipelines):
-        combiner, corrected, network = _try_word_order(rows, held_out, settings.seed)
+    if word_order := next((each.word_order for each in pipelines if each.word_order), None):
+        plain, is_routed = held_out, rows.features[WORD_ORDER].any(axis=1)
+        combiner, corrected = _try_word_order(rows, plain, settings.seed)
         if combiner:
-            held_out = corrected
-            if winner in results:
-                words_estimator, held_out = _try_words_alone(
-                    rows, winner, final_estimator.inputs, corrected, settings
-                )
-        else:
-            pipelines = [replace(pipeline, word_order=None) for pipeline in pipelines]
+            unrouted = plain
+            if winner in results and (
+                found := _try_words_alone(rows, winner, final_estimator.inputs, corrected, settings)
+            ):
+                words_estimator, unrouted = found.final_estimator, found.held_out
+            word_order, is_routed = _narrow(word_order, rows, corrected, unrouted)
+            held_out, corrected = (
+                np.where(is_routed[:, None], corrected, rest) for rest in (unrouted, plain)
+            )
+        kept = word_order if combiner else None
+        pipelines = [replace(each, word_order=kept) if each.word_order else each for each in pipelines]
+        before, after = (scores.argmax(axis=1) == rows.y for scores in (plain, corrected))
+        network = {
+            "kept": bool(combiner),
+            "routed_share": float(is_routed.mean()),
+            "fixed": int((after & ~before).sum()),
+            "broken": int((before & ~after).sum()),
+        }
     offsets = final_estimator.outside_effect(rows.features)
     shrink = partial(Shrinkage.apply, log_probabilities=held_out, features=rows.features, offsets=offsets)
     if shrinkage := fit_shrinkage(shrink, rows.y, rows.features, rows.class_shares):
@@ -102,43 +116,48 @@ def fit_stack(
     return stack, leaderboard, held_out
 
 
-def _try_word_order(
-    rows: MetaRows, plain: Scores, seed: int
-) -> tuple[FinalEstimator | None, Scores, dict[str, Any]]:
+def _try_word_order(rows: MetaRows, plain: Scores, seed: int) -> tuple[FinalEstimator | None, Scores]:
     """Weigh the network's column against the meta learner's out-of-fold log probabilities.
 
-    Returns the combiner if it gains, its own out-of-fold log probabilities, and the summary's section.
+    Returns the combiner if it gains, and its own out-of-fold log probabilities.
     """
     routed, corrected = np.flatnonzero(rows.features[WORD_ORDER].any(axis=1)), plain.copy()
     inputs = combiner_inputs(plain[routed], {WORD_ORDER: rows.features[WORD_ORDER][routed]})
     combiner, corrected[routed] = fit_combiner(rows.take(routed), inputs, seed, by_class=True)
     before, after = Performance.of(plain, rows.y), Performance.of(corrected, rows.y)
     is_kept = lowers_log_loss(corrected, plain, rows.y) and not before.clearly_beats(after)
-    outcome = {
-        "kept": is_kept,
-        "routed_share": len(routed) / len(plain),
-        "fixed": int((after.correct & ~before.correct).sum()),
-        "broken": int((before.correct & ~after.correct).sum()),
-    }
-    return combiner if is_kept else None, corrected, outcome
+    return combiner if is_kept else None, corrected
+
+
+def _narrow(
+    word_order: WordOrder, rows: MetaRows, routed: Scores, unrouted: Scores
+) -> tuple[WordOrder, NDArray[np.bool_]]:
+    """Stop routing the surer reviews. The network learns from them, but hardly ever changes their answer.
+
+    The scores are the rows' log probabilities either way. Also returns which rows are still routed.
+    """
+    was_routed, truth = rows.features[WORD_ORDER].any(axis=1), (np.arange(len(rows.y)), rows.y)
+    gains = was_routed * (routed - unrouted)[truth]
+    narrowed, is_routed = word_order.narrowed(rows.features, gains, _ROUTING_LOSS * -routed[truth].sum())
+    return narrowed, is_routed & was_routed
 
 
 def _try_words_alone(
     rows: MetaRows, winner: str, read: Sequence[str], whole: Scores, settings: Settings
-) -> tuple[FinalEstimator | None, Scores]:
+) -> CandidateResult | None:
     """Fit the winner on words alone, to spare the reviews that are not routed the other views that it `read`.
 
-    Returns it, unless that raises the log loss, and the out-of-fold log probabilities that result.
+    Returns None if it read no others, or if that raises the log loss.
     """
     candidate = settings.meta.learners[winner]
     inputs = meta_inputs(rows.features, list(settings.base_learners), settings.meta.features, candidate.skips)
     of_words = inputs_by_views(rows.features, inputs)[()]
     if set(read) <= set(of_words):
-        return None, whole
+        return None
     result = cross_validate_candidate(rows, of_words, candidate, settings.seed)
     mixed = np.where(rows.features[WORD_ORDER].any(axis=1, keepdims=True), whole, result.held_out)
     before, after = (Performance.of(scores, rows.y).log_loss for scores in (whole, mixed))
-    return (result.final_estimator, mixed) if after <= before * (1 + NEGLIGIBLE_LOSS) else (None, whole)
+    return result if after <= before * (1 + NEGLIGIBLE_LOSS) else None
 
 
 def conclude(

@@ -6,7 +6,7 @@ classes, so its size and speed do not depend on the number of classes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -52,6 +52,14 @@ class WordOrder:
 
     def tables(self, pipeline: FeaturePipeline) -> Tables:
         return Tables.of(term_evidence(pipeline, self.learners), len(self.learners), self.words)
+
+    def narrowed(
+        self, features: NamedScores, gains: NDArray[np.float64], negligible: float
+    ) -> tuple[WordOrder, NDArray[np.bool_]]:
+        """Route only as many reviews as these rows' `gains` repay. Also returns which of them it routes."""
+        plain = np.exp(self.router.log_probabilities(features))
+        routing = self.routing.narrowed(plain, gains, negligible)
+        return replace(self, routing=routing), routing.routes(plain)
 
     def corrections(self, columns: NamedScores, order: OrderedTerms, tables: Tables) -> NDArray[np.float64]:
         """Rows x contrasts: what the network adds to the log-odds. It is zero unless a review is routed."""

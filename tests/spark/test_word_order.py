@@ -8,6 +8,7 @@ import pytest
 
 import stackspark
 from stackspark import SentimentStack
+from stackspark.ensemble.base_level import WORD_ORDER
 from tests.corpus import make_reviews
 
 ENGLISH = {
@@ -66,6 +67,20 @@ def test_it_reads_what_the_linear_learners_cannot(reader):
     assert summary["network"]["kept"]
     assert summary["meta_learners"]["word order"]["validation_accuracy"] > 0.8
     assert accuracy(reader.fitted, hearsay(500, ["negative", "positive"], ENGLISH, seed=1)) > 0.8
+
+
+@pytest.mark.slow
+def test_it_stops_reading_the_reviews_that_it_cannot_improve(spark):
+    labels = ["negative", "positive"]
+    model = fit(pd.concat([hearsay(1_500, labels, ENGLISH), make_reviews(1_500, noise=0)[["text", "label"]]]))
+    hard, easy = hearsay(200, labels, ENGLISH, seed=1), make_reviews(200, noise=0, seed=1)
+    shares = [
+        next(model.fitted.features(part.text.tolist()))[WORD_ORDER].any(1).mean() for part in (hard, easy)
+    ]
+    assert shares[0] > 0.8 and shares[1] < 0.1
+    assert 0.4 < model.summary["network"]["routed_share"] < 0.55
+    assert accuracy(model.fitted, hard) > 0.8
+    assert model.refitMeta().summary["network"] == model.summary["network"]
 
 
 def test_saved_and_trimmed_models_answer_alike(reader, tmp_path):
