@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from stackspark.ensemble.base_level import NamedScores
 from stackspark.ensemble.final_estimator import FinalEstimator
 from stackspark.ensemble.selection import MetaRows, cross_validate_candidate
-from stackspark.learners.scores import Classes, Scores, contrasts
+from stackspark.learners.scores import Classes, Scores, contrasts, one_hot
 from stackspark.settings.learners import LogisticSettings
 from stackspark.stored import stored
 
@@ -20,6 +20,7 @@ from stackspark.stored import stored
 type Probabilities = NDArray[np.float64]
 
 _ROUTING_STEPS = 10
+_NEGLIGIBLE_STAKE = 0.01
 
 
 @stored("routing")
@@ -36,10 +37,10 @@ class Routing:
     def routes(self, plain: Probabilities) -> NDArray[np.bool_]:
         return self.steps(plain) < len(self.thresholds)
 
-    def narrowed(self, plain: Probabilities, gains: NDArray[np.float64], negligible: float) -> Routing:
-        """Leave out the last steps, as far as their rows' `gains` add up to no more than `negligible`."""
-        by_step = np.bincount(self.steps(plain), gains, len(self.thresholds) + 1)
-        needed = np.flatnonzero(by_step[::-1].cumsum()[::-1] > negligible)
+    def narrowed(self, plain: Probabilities, stakes: NDArray[np.float64]) -> Routing:
+        """Leave out the last steps, while no column of their rows' `stakes` adds up to more than 1%."""
+        by_step = one_hot(self.steps(plain), len(self.thresholds) + 1).T @ stakes
+        needed = np.flatnonzero((by_step[::-1].cumsum(axis=0)[::-1] > _NEGLIGIBLE_STAKE).any(axis=1))
         return Routing(self.thresholds[: needed.max(initial=0) + 1])
 
     def count(self, plain: Probabilities, before: Classes, after: Classes, y: Classes) -> NDArray[np.int64]:

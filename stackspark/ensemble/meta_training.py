@@ -31,7 +31,6 @@ from stackspark.settings import Settings
 from stackspark.settings.schema import DecisionSettings
 
 _PREFIX = "validation_"
-_ROUTING_LOSS = 0.01  # the share of the log loss that may be given up, to route fewer reviews
 
 
 def fit_stack(
@@ -138,7 +137,10 @@ def _narrow(
     """
     was_routed, truth = rows.features[WORD_ORDER].any(axis=1), (np.arange(len(rows.y)), rows.y)
     gains = was_routed * (routed - unrouted)[truth]
-    narrowed, is_routed = word_order.narrowed(rows.features, gains, _ROUTING_LOSS * -routed[truth].sum())
+    is_changed = was_routed & (routed.argmax(axis=1) != unrouted.argmax(axis=1))
+    # Each row's share of the whole log loss, and of the answers that routing changes.
+    stakes = np.column_stack([gains / -routed[truth].sum(), is_changed / max(is_changed.sum(), 1)])
+    narrowed, is_routed = word_order.narrowed(rows.features, stakes)
     return narrowed, is_routed & was_routed
 
 

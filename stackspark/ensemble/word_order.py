@@ -53,12 +53,10 @@ class WordOrder:
     def tables(self, pipeline: FeaturePipeline) -> Tables:
         return Tables.of(term_evidence(pipeline, self.learners), len(self.learners), self.words)
 
-    def narrowed(
-        self, features: NamedScores, gains: NDArray[np.float64], negligible: float
-    ) -> tuple[WordOrder, NDArray[np.bool_]]:
-        """Route only as many reviews as these rows' `gains` repay. Also returns which of them it routes."""
+    def narrowed(self, features: NamedScores, stakes: NDArray) -> tuple[WordOrder, NDArray[np.bool_]]:
+        """Apply `Routing.narrowed`. Also returns which of these rows are still routed."""
         plain = np.exp(self.router.log_probabilities(features))
-        routing = self.routing.narrowed(plain, gains, negligible)
+        routing = self.routing.narrowed(plain, stakes)
         return replace(self, routing=routing), routing.routes(plain)
 
     def corrections(self, columns: NamedScores, order: OrderedTerms, tables: Tables) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from stackspark.ensemble import meta_table
+from stackspark.ensemble.cascade import choose_routing
 from stackspark.ensemble.decision import BLANK, UNSURE, Decision, fit_decision
 from stackspark.ensemble.final_estimator import fit_calibration
 from stackspark.ensemble.selection import (
@@ -183,3 +184,13 @@ def test_meta_rows_survive_the_trip_through_their_table(labels):
         meta_table.to_table(rows, range(9), labels, stack, True), labels
     )
     np.testing.assert_equal((back.features, back.y, probabilities), (rows.features, rows.y, np.exp(stack)))
+
+
+@pytest.mark.parametrize(
+    ("gainful", "changed", "routed"), [(0, 0, 10), (25, 5, 30), (5, 55, 60), (100, 0, 100)]
+)
+def test_routing_is_narrowed_to_the_last_step_that_matters_in_any_way(gainful, changed, routed):
+    confidence = np.linspace(0.5, 0.99, 200)
+    plain, rank = np.column_stack([confidence, 1 - confidence]), np.arange(200)
+    stakes = 0.02 * np.column_stack([rank < gainful, rank < changed])
+    assert choose_routing(plain, 0.5).narrowed(plain, stakes).routes(plain).sum() == routed
