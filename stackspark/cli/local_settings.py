@@ -105,6 +105,8 @@ def _sizes() -> dict[str, str]:
         "spark.sql.execution.arrow.maxRecordsPerBatch": "2000",
         "spark.sql.execution.arrow.maxBytesPerBatch": str(4 << 20),
         "spark.buffer.size": str(1 << 20),
+        "spark.broadcast.compress": "false",  # nothing crosses a network
+        "spark.shuffle.checksum.enabled": "false",  # they serve only to diagnose a damaged transfer
         "spark.sql.inMemoryColumnarStorage.compressed": "false",  # it is slow, and gains nothing on reviews
     }
 
@@ -118,6 +120,8 @@ def _jvm_tuning(java_version: str, heap_gigabytes: int, needs: Needs) -> dict[st
     if size < (_SMALL_BYTES if needs.fits_in_java else _BRIEF_BYTES[needs.workers]):
         options += ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m"]
         settings["spark.buffer.pageSize"] = "1m"
+        # So little is written to disk that the time to compress it matters more than the room.
+        settings |= {"spark.shuffle.compress": "false", "spark.rdd.compress": "false"}
         if size < _SMALL_BYTES or needs.workers != "training":
             options.append("-Xmn192m")  # large fresh pages would cost more than they save
         else:  # what survives a collection is cached rows, so it should be copied only once
