@@ -1,6 +1,6 @@
-"""Time and peak memory on the loopback cluster: train on a small and a large dump, then score the large one.
+"""Time and peak memory on the loopback cluster: train on each dump, then score the last one.
 
-    python scripts/benchmark_cluster.py ARCHIVE SMALL_DUMP LARGE_DUMP WORK_DIR
+    python scripts/benchmark_cluster.py ARCHIVE DUMP... WORK_DIR
 
 ARCHIVE is from scripts/pack.sh, and the dumps are real reviews, such as a corpus and a tenth of it.
 """
@@ -59,17 +59,17 @@ def scoring_seconds(output: Path) -> float:
     return (output / "_SUCCESS").stat().st_mtime - made
 
 
-def main(archive: str, small: str, large: str, work_dir: str) -> None:
+def main(archive: str, dumps: list[str], work_dir: str) -> None:
     work = Path(work_dir).absolute()
     model = ["--model", str(work / "model"), "--overwrite"]
     print("| job | workers | seconds | driver GB | largest worker GB |\n|---|---|---|---|---|", flush=True)
-    submit("train small", archive, work, 2, "train", small, *model)
-    submit("train large", archive, work, 2, "train", large, *model)
+    for dump in dumps:
+        submit(f"train on {Path(dump).stem}", archive, work, 2, "train", dump, *model)
     for workers in (2, 1):
         scores = work / f"scores-{workers}"
-        submit("score large", archive, work, workers, "score", large, *model, "--output", str(scores))
+        submit("score", archive, work, workers, "score", dumps[-1], *model, "--output", str(scores))
         print(f"| of which scoring | {workers} | {scoring_seconds(scores):.0f} | | |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1], sys.argv[2:-1], sys.argv[-1])

@@ -46,7 +46,7 @@ def _fields(item: Any) -> dict[str, Any]:
     return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
 
 
-def pack(value: object) -> tuple[Any, bytes]:
+def pack(value: object) -> tuple[Any, bytearray]:
     """Take `value` apart into a JSON tree, and the bytes of the arrays that the tree points to."""
     blob = bytearray()
 
@@ -67,10 +67,10 @@ def pack(value: object) -> tuple[Any, bytes]:
             return [describe(member) for member in item]
         return item.item() if isinstance(item, np.generic) else item
 
-    return describe(value), bytes(blob)
+    return describe(value), blob
 
 
-def unpack(tree: Any, blob: bytes, trust_pickle: bool = False) -> Any:
+def unpack(tree: Any, blob: bytes | bytearray, trust_pickle: bool = False) -> Any:
     """Rebuild the value that `pack` took apart."""
 
     def rebuild(node: Any) -> Any:

@@ -233,7 +233,7 @@ def _naming_damage(folder: Folder, item: str) -> Iterator[str]:
         ) from None
 
 
-def _checksums(tree: Any, blob: bytes) -> dict[str, str]:
+def _checksums(tree: Any, blob: bytes | bytearray) -> dict[str, str]:
     parts = {_MANIFEST: json.dumps(tree).encode(), _ARRAYS: blob}
     return {name: hashlib.sha256(data).hexdigest() for name, data in parts.items()}
 
